@@ -6,14 +6,12 @@ FOLDERS = ("models", "transforms", "pipelines")
 
 setup(
     packages=[
-        "subflock",
-        "subflock.cli",
-        "subflock.cli.commands",
+        *find_packages(include=["subflock", "subflock.cli*", "subflock.io*", "subflock.local"]),
         *(
             f"subflock.{name}"
             for name in find_packages(include=[f"{folder}*" for folder in FOLDERS])
         ),
     ],
     package_dir={f"subflock.{folder}": folder for folder in FOLDERS},
-    package_data={"subflock": ["py.typed"], "subflock.pipelines.report": ["*.html", "*.css"]},
+    package_data={"subflock": ["py.typed"], "subflock.cli.report": ["*.html", "*.css"]},
 )

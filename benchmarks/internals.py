@@ -12,13 +12,13 @@ from subflock.models.p3c.published import search, significance
 from subflock.models.p3c.steps import first_step as first_p3c_step
 from subflock.models.rphash.settings import RPHashSettings
 from subflock.models.rphash.steps import first_step as first_rphash_step
-from subflock.models.steps import Scan
+from subflock.models.steps import PassAccumulator
 
 
 def summary_megabytes(rows: np.ndarray, k: int | None) -> float:
     """What a worker sends after the first pass of RPHash or, without k, of P3C+."""
     step = first_rphash_step(RPHashSettings(n_clusters=k)) if k else first_p3c_step("adaptive", 0)
-    return len(PickleCoder().encode(Scan(step).add_strictly(Block(rows)))) / 1e6
+    return len(PickleCoder().encode(PassAccumulator(step).add_strictly(Block(rows)))) / 1e6
 
 
 def core_counts(rows: np.ndarray, threshold: float, *, effect_size: bool) -> tuple[float, float]:

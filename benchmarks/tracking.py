@@ -16,9 +16,9 @@ from subflock.models.block import Block
 from subflock.models.rphash.model import RPHashModel
 from subflock.models.rphash.settings import ClusterCount, RPHashSettings
 from subflock.models.rphash.steps import first_step
-from subflock.models.steps import Scan
+from subflock.models.steps import PassAccumulator
 from subflock.models.synthetic import GaussianClusters
-from subflock.models.tracking.fleet import Fleet, TrackingSettings
+from subflock.models.tracking.keyed import KeyedTrackers, TrackingSettings
 
 WINDOW = 3000
 
@@ -27,11 +27,11 @@ def tracked(
     windows: Iterable[np.ndarray], clusters: ClusterCount, metric: str
 ) -> Iterator[RPHashModel]:
     step: Any = first_step(RPHashSettings(n_clusters=clusters, metric=metric))
-    fleet = Fleet(TrackingSettings())
+    fleet = KeyedTrackers(TrackingSettings())
     for at, rows in enumerate(windows):
-        scan = Scan(step).add_strictly(Block(rows))
+        scan = PassAccumulator(step).add_strictly(Block(rows))
         yield fleet.update(
-            None, step.digest(scan.summary, scan.names, len(rows)), at * 10**6, (at + 1) * 10**6
+            None, step.coreset(scan.summary, scan.names, len(rows)), at * 10**6, (at + 1) * 10**6
         )
 
 

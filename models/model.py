@@ -9,10 +9,10 @@ from typing import Any, BinaryIO, ClassVar, Self
 import numpy as np
 
 from subflock.models.block import Block, Reject, as_matrix, default_names, wrong_width
-from subflock.models.display import CLUSTERS_DISPLAYED, cluster_table
 from subflock.models.errors import InputError
 from subflock.models.storage import list_of, write_record
-from subflock.models.wording import counted
+from subflock.notebook import CLUSTERS_DISPLAYED, cluster_table
+from subflock.wording import counted
 
 NOISE = -1
 
@@ -150,7 +150,7 @@ class Model(ABC):
     def without_constant_columns(self) -> Self:
         """The same clusters, without the columns in which every row had the same value."""
 
-    def lightened(self) -> Self:
+    def without_coreset(self) -> Self:
         """Without whatever only tracking needs, for sending to workers."""
         return self
 

@@ -68,7 +68,7 @@ class _Shape:
 Columns = tuple[str, ...] | int
 
 
-class Scan:
+class PassAccumulator:
     """A step's progress over some rows, with the account of those it could not use.
 
     Where rows disagree on their columns, none can be judged until all are in: the majority wins.
@@ -91,8 +91,8 @@ class Scan:
     def summary(self) -> Any:
         return self.shapes[self.majority].summary
 
-    def fresh(self) -> "Scan":
-        return Scan(self.step, self.columns)
+    def fresh(self) -> "PassAccumulator":
+        return PassAccumulator(self.step, self.columns)
 
     @property
     def rows(self) -> RowCounts:
@@ -147,7 +147,7 @@ class Scan:
         return None
 
     def merge(
-        self, other: "Scan", merge_summaries: Callable[[Any, Any], object] | None = None
+        self, other: "PassAccumulator", merge_summaries: Callable[[Any, Any], object] | None = None
     ) -> None:
         self.rejected += other.rejected
         self.first_reason = self.first_reason or other.first_reason
@@ -184,13 +184,13 @@ class Scan:
         self.shapes = {self.majority: self.shapes[self.majority]} if self.shapes else {}
         return rejects
 
-    def advance(self) -> "Scan | Model":
+    def advance(self) -> "PassAccumulator | Model":
         """An empty scan of the next step, or the model. Needs at least one used row."""
         following = self.step.advance(self.summary, self.names, self.rows.used)
         return (
             replace(following, rows=self.rows)
             if isinstance(following, Model)
-            else Scan(following, self.names)
+            else PassAccumulator(following, self.names)
         )
 
     def require_mostly_used(self) -> None:

@@ -9,17 +9,17 @@ import apache_beam as beam
 import numpy as np
 from apache_beam.pvalue import AsList
 
+from subflock.io.columns.layout import Layout
+from subflock.io.folder import CLUSTERS_FILE, ResultFolder
+from subflock.io.formats.files import exists
+from subflock.io.input import MAX_PARTS, Input
 from subflock.models.model import Model, RowCounts
 from subflock.models.p3c.model import P3CModel
 from subflock.models.steps import require_mostly_used
 from subflock.pipelines.engine import Engine
-from subflock.pipelines.results import CLUSTERS_FILE, ResultFolder
 from subflock.pipelines.settings import column_choice
 from subflock.pipelines.shards import Shard, WriteAssignments, WriteRejects
 from subflock.transforms import AssignClusters, ReadVectors
-from subflock.transforms.columns.layout import Layout
-from subflock.transforms.formats.files import exists
-from subflock.transforms.input import MAX_PARTS, Input
 from subflock.transforms.passes import FAN_IN
 from subflock.transforms.rejects import RejectingTransform
 from subflock.transforms.spool import Spool

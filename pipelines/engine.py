@@ -9,8 +9,8 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
+from subflock.cli.options import own_flags, unknown_flag
 from subflock.models.errors import InputError
-from subflock.pipelines.options import own_flags, unknown_flag
 from subflock.transforms.spool import ONE_MACHINE_RUNNERS
 
 # Options of Flink's job server, which Beam's Python side learns only once it has connected.

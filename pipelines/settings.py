@@ -4,8 +4,8 @@ from argparse import Namespace
 from dataclasses import fields
 from typing import Any
 
+from subflock.io.columns.choice import ColumnChoice
 from subflock.models.model import Model
-from subflock.transforms.columns.choice import ColumnChoice
 
 
 def column_choice(options: Namespace, model: Model | None = None) -> ColumnChoice:

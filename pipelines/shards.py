@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 from apache_beam.transforms.window import GlobalWindows
 
+from subflock.io.folder import ResultFolder, count_reason, reject_line
+from subflock.io.formats.files import create
+from subflock.io.formats.writers import WRITERS, TableWriter
 from subflock.models.block import Reject
-from subflock.pipelines.results import ResultFolder, count_reason, reject_line
 from subflock.transforms.assign import LabelledBlock
-from subflock.transforms.formats.files import create
-from subflock.transforms.formats.writers import WRITERS, TableWriter
 
 _ROW_GROUP = 1 << 17
 

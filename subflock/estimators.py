@@ -18,8 +18,8 @@ from subflock.models.p3c.steps import first_step as first_p3c_step
 from subflock.models.rphash.model import RPHashModel
 from subflock.models.rphash.settings import ClusterCount, RPHashSettings
 from subflock.models.rphash.steps import MeasureStep, first_step, refined
-from subflock.models.steps import Scan, Step
-from subflock.models.wording import listed
+from subflock.models.steps import PassAccumulator, Step
+from subflock.wording import listed
 
 
 class _Clusterer(ClusterMixin, BaseEstimator):
@@ -64,8 +64,8 @@ def _require_numeric_columns(X: Any) -> None:
 
 def _finish(start: Step[Any] | Model, block: Block) -> Any:
     """The model, after any passes over rows that have been checked."""
-    state = start if isinstance(start, Model) else Scan(start)
-    while isinstance(state, Scan):
+    state = start if isinstance(start, Model) else PassAccumulator(start)
+    while isinstance(state, PassAccumulator):
         state.add_screened(block)
         state = state.advance()
     return state
@@ -74,7 +74,7 @@ def _finish(start: Step[Any] | Model, block: Block) -> Any:
 class _Progress:
     """A sketch, and the model that is worked out from it only when someone asks."""
 
-    def __init__(self, scan: Scan) -> None:
+    def __init__(self, scan: PassAccumulator) -> None:
         self.scan = scan
 
     @cached_property
@@ -178,8 +178,8 @@ class RPHash(_Clusterer):
         }
         return RPHashSettings(**chosen, seed=self._seed())
 
-    def _start(self, settings: RPHashSettings, block: Block) -> Scan:
-        scan: Any = Scan(first_step(replace(settings, refine=0)))
+    def _start(self, settings: RPHashSettings, block: Block) -> PassAccumulator:
+        scan: Any = PassAccumulator(first_step(replace(settings, refine=0)))
         return scan.add_strictly(block).advance() if isinstance(scan.step, MeasureStep) else scan
 
     def _measure(self, block: Block) -> tuple[np.ndarray, float]:

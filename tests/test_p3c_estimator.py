@@ -10,10 +10,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import subflock
 from benchmarks.p3c_cases import STRESS, Case, nested, paper
 from subflock import P3C, InputError
+from subflock.cli.evaluate import open_subspace_truth
 from subflock.models.block import Block
 from subflock.models.p3c.adaptive import search
 from subflock.models.p3c.settings import VARIANTS
-from subflock.pipelines.evaluate import open_subspace_truth
 from tests.support import blobs, same_partition
 
 REAL = [datasets.load_wine, datasets.load_digits, datasets.load_breast_cancer]

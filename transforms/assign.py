@@ -11,11 +11,11 @@ import numpy as np
 from apache_beam.pvalue import AsList, TaggedOutput
 from apache_beam.utils.windowed_value import WindowedValue
 
+from subflock.io.columns.choice import ColumnChoice
+from subflock.io.elements import BATCH_ROWS, ElementConverter, is_single_row
+from subflock.io.formats.saved_model import load_model
 from subflock.models.block import Block, Reject
 from subflock.models.model import Model
-from subflock.transforms.columns.choice import ColumnChoice
-from subflock.transforms.elements import BATCH_ROWS, Door, is_single_row
-from subflock.transforms.formats.saved_model import load_model
 from subflock.transforms.rejects import REJECTS, RejectingTransform
 
 
@@ -64,9 +64,9 @@ def labelled(
                 yield LabelledBlock(block, *model.label(block))
 
 
-def door_for(model: Model | None, choice: ColumnChoice) -> Door:
+def converter_for(model: Model | None, choice: ColumnChoice) -> ElementConverter:
     choice = replace(choice, gaps_are_harmless=bool(model and model.takes_gaps))
-    return Door(choice, model.columns if model else ())
+    return ElementConverter(choice, model.columns if model else ())
 
 
 class AssignClusters(RejectingTransform):
@@ -97,9 +97,11 @@ class AssignClusters(RejectingTransform):
 
     def expand(self, rows: beam.PCollection) -> Any:
         if isinstance(self._model, Model):
-            models = [self._model.lightened()]
+            models = [self._model.without_coreset()]
         else:
-            models = AsList(self._model | "Lighten" >> beam.Map(lambda model: model.lightened()))
+            models = AsList(
+                self._model | "Lighten" >> beam.Map(lambda model: model.without_coreset())
+            )
         outputs = rows | beam.ParDo(self._assign, models).with_outputs(REJECTS, main="labels")
         return self._result(outputs.labels, outputs[REJECTS])
 
@@ -131,7 +133,7 @@ class _Assign(beam.DoFn):
             yield from self._label_rows(where)
 
     def _label_batch(self, element: Any, model: Model | None) -> Iterator[Any]:
-        for item in labelled(model, door_for(model, self._choice).of_batch(element)):
+        for item in labelled(model, converter_for(model, self._choice).of_batch(element)):
             if isinstance(item, Reject):
                 yield TaggedOutput(REJECTS, item)
             else:
@@ -140,7 +142,7 @@ class _Assign(beam.DoFn):
     def _label_rows(self, where: Any) -> Iterator[Any]:
         rows, timestamps = zip(*self._waiting.pop(where), strict=True)
         model, windows = self._models[where], (where,)
-        for item in labelled(model, door_for(model, self._choice).of_rows(rows)):
+        for item in labelled(model, converter_for(model, self._choice).of_rows(rows)):
             if isinstance(item, Reject):
                 place = item.row or 0
                 yield TaggedOutput(

@@ -9,8 +9,8 @@ import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindow, GlobalWindows
 from apache_beam.utils.windowed_value import WindowedValue
 
+from subflock.io.elements import BATCH_ROWS, ElementConverter, is_single_row, placeless
 from subflock.models.block import Block, Reject
-from subflock.transforms.elements import BATCH_ROWS, Door, is_single_row, placeless
 
 
 @dataclass
@@ -24,21 +24,21 @@ class Gathered:
 class GatherRows(beam.PTransform):
     """Single rows to `Gathered` ones of the same window. Other elements pass as they are."""
 
-    def __init__(self, door: Door) -> None:
+    def __init__(self, converter: ElementConverter) -> None:
         super().__init__()
-        self._door = door
+        self._converter = converter
 
     def expand(self, elements: beam.PCollection) -> beam.PCollection:
         is_global = isinstance(elements.windowing.windowfn, GlobalWindows)
-        gather = (_Gather if is_global else _GatherByWindow)(self._door)
+        gather = (_Gather if is_global else _GatherByWindow)(self._converter)
         return elements | beam.ParDo(gather).with_output_types(Any)
 
 
 class _Gather(beam.DoFn):
     """Asking Beam for the window would treble the cost of a call."""
 
-    def __init__(self, door: Door) -> None:
-        self._door = door
+    def __init__(self, converter: ElementConverter) -> None:
+        self._converter = converter
 
     def start_bundle(self) -> None:
         self._rows: list[Any] = []
@@ -59,7 +59,7 @@ class _Gather(beam.DoFn):
         return (self._emptied(rows),) if len(rows) >= BATCH_ROWS else ()
 
     def _emptied(self, rows: list[Any]) -> Gathered:
-        gathered = Gathered(list(map(placeless, self._door.of_rows(rows))), len(rows))
+        gathered = Gathered(list(map(placeless, self._converter.of_rows(rows))), len(rows))
         rows.clear()
         return gathered
 

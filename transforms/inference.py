@@ -6,12 +6,12 @@ from typing import Any
 
 from apache_beam.ml.inference.base import ModelHandler, PredictionResult
 
+from subflock.io.columns.choice import ColumnChoice
+from subflock.io.elements import BATCH_ROWS
+from subflock.io.formats.saved_model import load_model
 from subflock.models.block import Reject
 from subflock.models.model import Model
-from subflock.transforms.assign import Assignment, door_for, labelled
-from subflock.transforms.columns.choice import ColumnChoice
-from subflock.transforms.elements import BATCH_ROWS
-from subflock.transforms.formats.saved_model import load_model
+from subflock.transforms.assign import Assignment, converter_for, labelled
 
 
 class ClusterModelHandler(ModelHandler):
@@ -44,7 +44,7 @@ class ClusterModelHandler(ModelHandler):
         self, batch: Sequence[Any], model: Model, inference_args: Any = None
     ) -> list[PredictionResult]:
         found: dict[int | None, Assignment | Reject] = {}
-        for item in labelled(model, door_for(model, self._choice).of_rows(batch)):
+        for item in labelled(model, converter_for(model, self._choice).of_rows(batch)):
             for one in [item] if isinstance(item, Reject) else item.assignments():
                 found[one.row] = one._replace(row=None)
         return [PredictionResult(row, found[place], self._path) for place, row in enumerate(batch)]

@@ -7,10 +7,10 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.options.pipeline_options import GoogleCloudOptions
 
+from subflock.io.columns.choice import ColumnChoice
+from subflock.io.formats.files import join, remove_tree
+from subflock.io.parts import Part
 from subflock.models.p3c.steps import first_step
-from subflock.transforms.columns.choice import ColumnChoice
-from subflock.transforms.formats.files import join, remove_tree
-from subflock.transforms.parts import Part
 from subflock.transforms.passes import RunPasses
 from subflock.transforms.rejects import RejectingTransform
 from subflock.transforms.spool import ONE_MACHINE_RUNNERS, Spool

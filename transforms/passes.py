@@ -13,16 +13,16 @@ from apache_beam.pvalue import AsList, TaggedOutput
 from apache_beam.transforms import trigger
 from apache_beam.utils.windowed_value import WindowedValue
 
+from subflock.io.columns.choice import ColumnChoice
+from subflock.io.elements import ElementConverter
+from subflock.io.parts import Part
 from subflock.models.block import Block, Reject
 from subflock.models.errors import InputError
 from subflock.models.model import Model
-from subflock.models.steps import Scan, Step
+from subflock.models.steps import PassAccumulator, Step
 from subflock.models.summaries.count_min import CountMinSketch
-from subflock.transforms.columns.choice import ColumnChoice
 from subflock.transforms.combiners import CountMinCombineFn, SummaryCombineFn
-from subflock.transforms.elements import Door
 from subflock.transforms.gathering import Gathered, GatherRows
-from subflock.transforms.parts import Part
 from subflock.transforms.rejects import REJECTS, WithRejects, count_rows
 
 FAN_IN = 16
@@ -45,11 +45,11 @@ class RunPasses(beam.PTransform):
         advance = _Advance(whole_input=rows.is_bounded and rows.windowing.is_default())
         in_order = rows.element_type is Part and rows.windowing.is_default()
         if rows.element_type is not Part:
-            rows |= GatherRows(Door(self._choice))
+            rows |= GatherRows(ElementConverter(self._choice))
         summarize = _Summarize(self._choice, _count_threshold(rows), is_first=True)
-        first = rows | "Summarize" >> beam.ParDo(summarize, [Scan(self._step)]).with_outputs(
-            REJECTS, main="scans"
-        )
+        first = rows | "Summarize" >> beam.ParDo(
+            summarize, [PassAccumulator(self._step)]
+        ).with_outputs(REJECTS, main="scans")
         merged = first.scans | "Merge" >> (_MergeParts() if in_order else _MergeBundles())
         advanced = merged | "Advance" >> beam.ParDo(advance).with_outputs(REJECTS, main="states")
         states = advanced.states
@@ -70,11 +70,13 @@ class RunPasses(beam.PTransform):
         )
 
 
-def _advance_again(state: Scan | Model, placed: list[tuple[Any, Scan]]) -> Scan | Model:
+def _advance_again(
+    state: PassAccumulator | Model, placed: list[tuple[Any, PassAccumulator]]
+) -> PassAccumulator | Model:
     return state if isinstance(state, Model) else _merged_in_order(placed).advance()
 
 
-def _finished(state: Scan | Model) -> Model:
+def _finished(state: PassAccumulator | Model) -> Model:
     assert isinstance(state, Model), "a step took more passes than it declared"
     return state
 
@@ -108,16 +110,23 @@ class _Summarize(beam.DoFn):
     def __init__(
         self, choice: ColumnChoice, count_threshold: int = 1, *, is_first: bool = False
     ) -> None:
-        self._door, self._count_threshold, self._is_first = Door(choice), count_threshold, is_first
+        self._converter, self._count_threshold, self._is_first = (
+            ElementConverter(choice),
+            count_threshold,
+            is_first,
+        )
 
     def start_bundle(self) -> None:
-        self._scans: dict[Any, Scan] = {}
+        self._scans: dict[Any, PassAccumulator] = {}
         self._elements: Counter[Any] = Counter()
 
     def process(
-        self, element: Any, starts: list[Scan | Model], where: Any = beam.DoFn.WindowParam
+        self,
+        element: Any,
+        starts: list[PassAccumulator | Model],
+        where: Any = beam.DoFn.WindowParam,
     ) -> Iterable[Any]:
-        if not starts or not isinstance(start := starts[0], Scan):
+        if not starts or not isinstance(start := starts[0], PassAccumulator):
             return ()  # The fit ended early, and this pass reads nothing.
         if isinstance(element, Part):
             scan = start.fresh()
@@ -128,7 +137,7 @@ class _Summarize(beam.DoFn):
             self._elements[where] += element.count
             return self._add(self._scans[where], element.items)
         self._elements[where] += 1
-        return self._add(self._scans[where], self._door.of_batch(element))
+        return self._add(self._scans[where], self._converter.of_batch(element))
 
     def finish_bundle(self) -> Iterator[Any]:
         for where, scan in self._scans.items():
@@ -136,7 +145,9 @@ class _Summarize(beam.DoFn):
             for value in [scan, *[None] * (min(self._elements[where], self._count_threshold) - 1)]:
                 yield WindowedValue((None, value), where.max_timestamp(), [where])
 
-    def _add(self, scan: Scan, items: Iterable[Block | Reject]) -> Iterator[TaggedOutput]:
+    def _add(
+        self, scan: PassAccumulator, items: Iterable[Block | Reject]
+    ) -> Iterator[TaggedOutput]:
         for item in items:
             rejects = scan.add(item)
             if self._is_first:  # Later passes meet the same rows again.
@@ -148,7 +159,7 @@ class _Summarize(beam.DoFn):
 class _ScanCombineFn(SummaryCombineFn):
     """Keeps the account of rows, and hands each summary to the CombineFn for its kind."""
 
-    def _merge(self, accumulator: Scan, summary: Scan) -> None:
+    def _merge(self, accumulator: PassAccumulator, summary: PassAccumulator) -> None:
         accumulator.merge(
             summary, lambda ours, theirs: self._combine_fn(ours).add_input(ours, theirs)
         )
@@ -199,7 +210,7 @@ class _MergeBundles(beam.PTransform):
         )
 
 
-def _merged_in_order(pairs: Iterable[tuple[Any, Scan]]) -> Scan:
+def _merged_in_order(pairs: Iterable[tuple[Any, PassAccumulator]]) -> PassAccumulator:
     """Leaves them as they are, since a runner may keep a side input for a retry."""
     combine = _ScanCombineFn()
     return reduce(
@@ -211,7 +222,9 @@ class _Advance(beam.DoFn):
     def __init__(self, whole_input: bool) -> None:
         self._whole_input = whole_input
 
-    def process(self, scan: Scan | None, where: Any = beam.DoFn.WindowParam) -> Iterator[Any]:
+    def process(
+        self, scan: PassAccumulator | None, where: Any = beam.DoFn.WindowParam
+    ) -> Iterator[Any]:
         if scan is None:
             return
         yield from (TaggedOutput(REJECTS, reject) for reject in scan.outvoted())
@@ -223,4 +236,6 @@ class _Advance(beam.DoFn):
             _log.warning("in the window %s, %s", where, error)
         if scan.rows.used:
             state = scan.advance()
-            yield state.lightened() if self._whole_input and isinstance(state, Model) else state
+            yield (
+                state.without_coreset() if self._whole_input and isinstance(state, Model) else state
+            )

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import apache_beam as beam
 
+from subflock.io.columns.choice import ColumnChoice
+from subflock.io.formats.base import Span
+from subflock.io.formats.detect import open_reader
+from subflock.io.formats.files import File, wrap_read_errors
+from subflock.io.input import MAX_PARTS, Input
+from subflock.io.parts import FilePart, Part
 from subflock.models.errors import require_whole
-from subflock.transforms.columns.choice import ColumnChoice
-from subflock.transforms.formats.base import Span
-from subflock.transforms.formats.detect import open_reader
-from subflock.transforms.formats.files import File, naming
-from subflock.transforms.input import MAX_PARTS, Input
-from subflock.transforms.parts import FilePart, Part
 
 
 class _Lot(NamedTuple):
@@ -78,7 +78,7 @@ def _cut(lot: _Lot) -> Iterator[Part]:
         yield lot.part
         return
     path = lot.part.spans[0][0]
-    with naming(path):
+    with wrap_read_errors(path):
         spans = open_reader(path).cut(lot.pieces)
     for offset, span in enumerate(spans):
         yield replace(lot.part, index=lot.part.index + offset, spans=((path, span),))

@@ -4,10 +4,10 @@ from typing import Any
 
 import apache_beam as beam
 
+from subflock.io.columns.choice import ColumnChoice
 from subflock.models.errors import InputError
 from subflock.models.rphash.settings import ClusterCount, RPHashSettings
 from subflock.models.rphash.steps import first_step
-from subflock.transforms.columns.choice import ColumnChoice
 from subflock.transforms.passes import RunPasses
 from subflock.transforms.rejects import RejectingTransform
 

@@ -9,12 +9,12 @@ import apache_beam as beam
 import orjson
 import pyarrow as pa
 
+from subflock.io.columns.layout import Layout
+from subflock.io.columns.values import whole
+from subflock.io.formats.base import BARE, vectors_table
+from subflock.io.formats.files import create, is_local, join, open_raw
+from subflock.io.parts import Decoded, FilePart, Part
 from subflock.models.block import Block, Reject
-from subflock.transforms.columns.layout import Layout
-from subflock.transforms.columns.values import whole
-from subflock.transforms.formats.base import BARE, vectors_table
-from subflock.transforms.formats.files import create, is_local, join, open_raw
-from subflock.transforms.parts import Decoded, FilePart, Part
 
 # Their workers share the launcher's disk.
 ONE_MACHINE_RUNNERS = ("Direct", "FnApi", "Prism")

@@ -18,11 +18,11 @@ from apache_beam.transforms.userstate import (
     on_timer,
 )
 
+from subflock.io.formats.saved_model import load_model
 from subflock.models.errors import InputError
 from subflock.models.rphash.candidates import Candidates
 from subflock.models.rphash.model import RPHashModel
-from subflock.models.tracking.fleet import Fleet, TrackingSettings
-from subflock.transforms.formats.saved_model import load_model
+from subflock.models.tracking.keyed import KeyedTrackers, TrackingSettings
 
 
 class TrackClusters(beam.PTransform):
@@ -76,7 +76,7 @@ class TrackClusters(beam.PTransform):
 
 
 def _placed(model: Any, where: Any = beam.DoFn.WindowParam) -> tuple[int, Any]:
-    if not isinstance(model, RPHashModel) or not model.digest:
+    if not isinstance(model, RPHashModel) or not model.coreset:
         raise InputError("TrackClusters takes the output of FitRPHash, without `refine`")
     return 0, (where, model)
 
@@ -128,10 +128,10 @@ class _Track(beam.DoFn):
                 panes[where].append(model)
             else:
                 waiting.add((where, model))
-        fleet = Fleet.restored(self._settings, saved.read())
+        fleet = KeyedTrackers.restored(self._settings, saved.read())
         for where in sorted(panes, key=lambda where: where.end):
             whole = self._whole(panes[where])
-            tracked = fleet.update(None, whole.digest, where.start.micros, where.end.micros)
+            tracked = fleet.update(None, whole.coreset, where.start.micros, where.end.micros)
             yield where, replace(tracked, rows=whole.rows)
         saved.write(fleet.to_bytes())
 
@@ -145,5 +145,5 @@ class _Track(beam.DoFn):
         return replace(
             fullest,
             rows=rows,
-            digest=replace(fullest.digest, candidates=candidates, rows=rows.used),
+            coreset=replace(fullest.coreset, candidates=candidates, rows=rows.used),
         )

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import apache_beam as beam
 
+from subflock.io.formats.writers import json_line
 from subflock.transforms.assign import AssignClusters
-from subflock.transforms.formats.writers import json_line
 from subflock.transforms.p3c import FitP3C
 from subflock.transforms.rphash import FitRPHash
 

@@ -14,7 +14,7 @@ from benchmarks.findings import Findings, Table
 from benchmarks.p3c_cases import Case, nested
 from benchmarks.sections import Scale
 from subflock import P3C
-from subflock.pipelines.evaluate import open_subspace_truth
+from subflock.cli.evaluate import open_subspace_truth
 
 _BUNDLED = {"wine": load_wine, "digits": load_digits, "breast cancer": load_breast_cancer}
 

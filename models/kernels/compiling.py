@@ -25,7 +25,7 @@ def frozen(array: np.ndarray) -> np.ndarray:
     return view
 
 
-class _Herald(event.Listener):
+class _CompileListener(event.Listener):
     """Hears only of what was not in the cache."""
 
     def on_start(self, compiling: Any) -> None:
@@ -41,4 +41,4 @@ def _announce() -> None:
     logging.getLogger("subflock").info("Compiling for this processor. Later runs will skip this.")
 
 
-event.register("numba:compile", _Herald())
+event.register("numba:compile", _CompileListener())

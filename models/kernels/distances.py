@@ -3,7 +3,7 @@
 import numpy as np
 
 from subflock.models.kernels.compiling import frozen, kernel
-from subflock.models.kernels.frame import Frame
+from subflock.models.kernels.normalization import Normalization
 from subflock.models.kernels.panels import PANEL, TILE, multiply_tile, pack
 from subflock.models.kernels.threads import in_parallel
 
@@ -35,16 +35,18 @@ def _load_tile(rows: np.ndarray, origin: np.ndarray, scale: np.ndarray, tile: np
 
 
 @kernel
-def _frame_rows(
+def _normalize_rows(
     start: int, stop: int, rows: np.ndarray, origin: np.ndarray, scale: np.ndarray, out: np.ndarray
 ) -> None:
     _load_tile(rows[start:stop], origin, scale, out[start:stop])
 
 
-def framed(rows: np.ndarray, frame: Frame, fold: int) -> np.ndarray:
-    """The rows in the frame's coordinates, as float32, folded into this many columns."""
+def normalized(rows: np.ndarray, normalization: Normalization, fold: int) -> np.ndarray:
+    """The rows in the normalization's coordinates, as float32, folded into this many columns."""
     out = np.empty((len(rows), fold), np.float32)
-    in_parallel(_frame_rows, len(rows), 16 * rows.shape[1], frozen(rows), *frame.like(rows), out)
+    in_parallel(
+        _normalize_rows, len(rows), 16 * rows.shape[1], frozen(rows), *normalization.like(rows), out
+    )
     return out
 
 
@@ -72,10 +74,10 @@ def project_rows(
     return cut
 
 
-def project(rows: np.ndarray, frame: Frame, basis: np.ndarray) -> np.ndarray:
-    """The framed rows, folded to the width of `basis`, times each row of it."""
+def project(rows: np.ndarray, normalization: Normalization, basis: np.ndarray) -> np.ndarray:
+    """The normalized rows, folded to the width of `basis`, times each row of it."""
     out = np.empty((len(rows), len(basis)), np.float32)
-    arguments = (frozen(rows), *frame.like(rows), pack(basis), out)
+    arguments = (frozen(rows), *normalization.like(rows), pack(basis), out)
     in_parallel(project_rows, len(rows), basis.size, *arguments)
     return out
 
@@ -141,15 +143,19 @@ def halved_norms(vectors: np.ndarray) -> np.ndarray:
 
 
 def nearest(
-    rows: np.ndarray, centers: np.ndarray, frame: Frame | None = None
+    rows: np.ndarray, centers: np.ndarray, normalization: Normalization | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's nearest centre, and its squared distance in the frame's coordinates."""
-    frame = frame or Frame.identity(rows.shape[1])
-    targets = np.clip((centers - frame.origin) * frame.scale, -_REACH, _REACH).astype(np.float32)
+    """Each row's nearest centre, and its squared distance in the normalization's coordinates."""
+    normalization = normalization or Normalization.identity(rows.shape[1])
+    targets = np.clip(
+        (centers - normalization.origin) * normalization.scale, -_REACH, _REACH
+    ).astype(np.float32)
     panels = pack(targets)
     labels, distances = np.empty(len(rows), np.int64), np.empty(len(rows), np.float32)
     search = (targets, panels, halved_norms(targets), labels, distances)
-    in_parallel(_nearest_rows, len(rows), panels.size, frozen(rows), *frame.like(rows), *search)
+    in_parallel(
+        _nearest_rows, len(rows), panels.size, frozen(rows), *normalization.like(rows), *search
+    )
     return labels, distances
 
 
@@ -171,10 +177,16 @@ def _measure_rows(
 
 
 def squared_distances_to(
-    rows: np.ndarray, centers: np.ndarray, places: np.ndarray, frame: Frame
+    rows: np.ndarray, centers: np.ndarray, places: np.ndarray, normalization: Normalization
 ) -> np.ndarray:
-    """From each row to the centre at its place, in the frame's coordinates."""
+    """From each row to the centre at its place, in the normalization's coordinates."""
     out = np.empty(len(rows))
-    arguments = (frozen(rows), frozen(np.asarray(centers, np.float64)), places, frame.scale, out)
+    arguments = (
+        frozen(rows),
+        frozen(np.asarray(centers, np.float64)),
+        places,
+        normalization.scale,
+        out,
+    )
     in_parallel(_measure_rows, len(rows), 32 * rows.shape[1], *arguments)
     return out

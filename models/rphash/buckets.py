@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from subflock.models.kernels.compiling import frozen, kernel
-from subflock.models.kernels.frame import Frame
 from subflock.models.kernels.groups import group_by, group_means
+from subflock.models.kernels.normalization import Normalization
 from subflock.models.kernels.panels import prefetch
 from subflock.models.kernels.threads import in_parallel
 from subflock.models.rphash.candidates import Candidates
@@ -42,7 +42,11 @@ class Buckets:
         near = np.ones(len(rows), np.bool_)
         precision = np.result_type(rows.points, limits.anchors)
         incoming = (frozen(rows.points), frozen(rows.weights), frozen(rows.counts))
-        bounds = (limits.anchors, limits.frame.like(np.empty(0, precision))[1], limits.reach)
+        bounds = (
+            limits.anchors,
+            limits.normalization.like(np.empty(0, precision))[1],
+            limits.reach,
+        )
         state = (self.means, self.weights, self.counts)
         arguments = (*incoming, *group_by(bucket_of, len(self)), *bounds, *state, near)
         in_parallel(_absorb_rows, len(rows), 32 * rows.points.shape[1] + 256, *arguments)
@@ -50,10 +54,10 @@ class Buckets:
 
 
 class Limits(NamedTuple):
-    """A bucket takes rows whose squared distance from its anchor, in the frame, is within reach."""
+    """A bucket takes rows whose squared distance from its anchor, in the normalization, is within reach."""
 
     anchors: np.ndarray
-    frame: Frame
+    normalization: Normalization
     reach: float
 
 

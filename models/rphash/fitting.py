@@ -1,4 +1,4 @@
-"""Step four: from a digest to a model."""
+"""Step four: from a coreset to a model."""
 
 from dataclasses import replace
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from subflock.models.model import NOISE, is_positional
 from subflock.models.rphash.candidates import Candidates
-from subflock.models.rphash.digest import Digest
+from subflock.models.rphash.coreset import Coreset
 from subflock.models.rphash.discovery.search import confidence, dense_labels, settled
 from subflock.models.rphash.kmeans import kmeans
 from subflock.models.rphash.metric import totals
@@ -14,54 +14,59 @@ from subflock.models.rphash.model import RPHashModel
 from subflock.models.rphash.profiles import extents, traits, typical_ids
 
 
-def fit(digest: Digest) -> RPHashModel:
+def fit(coreset: Coreset) -> RPHashModel:
     """Clusters are numbered from the largest."""
-    labels = first_labels(digest)
+    labels = first_labels(coreset)
     count = labels.max() + 1
-    order = np.argsort(-totals(digest.candidates.weights, labels, count), kind="stable")
+    order = np.argsort(-totals(coreset.candidates.weights, labels, count), kind="stable")
     labels = np.append(np.argsort(order), NOISE)[labels]
-    model = model_of(digest, digest.metric.means(digest.candidates, labels, count), labels)
-    return replace(model, digest=digest)
+    model = model_of(coreset, coreset.metric.means(coreset.candidates, labels, count), labels)
+    return replace(model, coreset=coreset)
 
 
-def first_labels(digest: Digest) -> np.ndarray:
+def first_labels(coreset: Coreset) -> np.ndarray:
     """Each candidate's cluster, with no earlier model to start from."""
-    rows, settings = digest.candidates, digest.settings
+    rows, settings = coreset.candidates, coreset.settings
 
     def by_kmeans(some: Candidates, count: int) -> np.ndarray:
         rng = np.random.default_rng(settings.seed)
-        return kmeans(some, count, rng, digest.units, spherical=digest.metric.spherical)
+        return kmeans(some, count, rng, coreset.units, spherical=coreset.metric.spherical)
 
     if settings.count and not settings.noise:
         return by_kmeans(rows, settings.count)
-    labels = dense_labels(rows, digest.metric, digest.random())
+    labels = dense_labels(rows, coreset.metric, coreset.random())
     if settings.count is None or labels.max() + 1 == settings.count:
         return labels
     dense = (labels != NOISE) | (labels.max() == NOISE)
     labels[dense] = by_kmeans(rows[dense], settings.count)
-    return settled(rows, labels, digest.metric)
+    return settled(rows, labels, coreset.metric)
 
 
-def model_of(digest: Digest, centers: np.ndarray, labels: np.ndarray) -> RPHashModel:
+def model_of(coreset: Coreset, centers: np.ndarray, labels: np.ndarray) -> RPHashModel:
     """Measures and describes the clusters that these labels give the candidates."""
-    rows, settings, metric, count = digest.candidates, digest.settings, digest.metric, len(centers)
+    rows, settings, metric, count = (
+        coreset.candidates,
+        coreset.settings,
+        coreset.metric,
+        len(centers),
+    )
     distances = metric.distances(rows.points, centers, labels) if count else np.zeros(len(rows))
     radii, reaches = extents(rows, labels, distances, count, metric.stretch)
-    spread, is_named = rows.spread(), not is_positional(digest.columns)
+    spread, is_named = rows.spread(), not is_positional(coreset.columns)
     return RPHashModel(
-        columns=digest.columns,
+        columns=coreset.columns,
         ids=np.arange(count),
         next_id=count,
-        sizes=digest.sizes(labels, count),
+        sizes=coreset.sizes(labels, count),
         variant=settings.variant,
         metric=settings.metric,
         centers=centers,
         spread=spread,
-        units=digest.units,
+        units=coreset.units,
         radii=radii,
         reaches=reaches,
         noise=settings.leaves_noise,
         typical=typical_ids(rows, labels, distances, count),
         traits=traits(rows, labels, centers, spread) if is_named else [[] for _ in centers],
-        confidence=None if settings.count else confidence(rows, labels, metric, digest.random()),
+        confidence=None if settings.count else confidence(rows, labels, metric, coreset.random()),
     )

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from subflock.models.kernels.distances import nearest
-from subflock.models.kernels.frame import Frame
 from subflock.models.kernels.groups import group_means
+from subflock.models.kernels.normalization import Normalization
 from subflock.models.kernels.rows import unit_rows
 from subflock.models.rphash.candidates import Candidates
 from subflock.models.rphash.projection import Projection
@@ -41,11 +41,11 @@ def kmeans(
     noise. The sample then moves the borders that run through buckets.
     """
     points, weights, homes = candidates.points, candidates.weights, candidates.homes
-    frame = Frame.around(points, units)
+    normalization = Normalization.around(points, units)
     dimensions, fold = (32, 256) if count <= 16 else (64, 1024)
-    projected = Projection.fit(points, frame, dimensions, fold, rng)(points)
-    reduced = _Space(projected, weights, Frame.identity(projected.shape[1]))
-    full = _Space(points, weights, frame, spherical)
+    projected = Projection.fit(points, normalization, dimensions, fold, rng)(points)
+    reduced = _Space(projected, weights, Normalization.identity(projected.shape[1]))
+    full = _Space(points, weights, normalization, spherical)
     coarse = reduced if homes is None else reduced.pooled(homes)
     attempts = [_search(coarse, count, rng) for _ in range(3 if count <= 30 else 1)]
     best = min(attempts, key=lambda attempt: attempt.cost)
@@ -97,7 +97,7 @@ class _Space:
 
     points: np.ndarray
     weights: np.ndarray
-    frame: Frame
+    normalization: Normalization
     spherical: bool = False
 
     def means(self, labels: np.ndarray) -> np.ndarray:
@@ -110,7 +110,7 @@ class _Space:
 
     def labels(self, centers: np.ndarray) -> tuple[np.ndarray, float]:
         """Each point's nearest centre, counting only those that have a point, and the cost."""
-        labels, distances = nearest(self.points, centers, self.frame)
+        labels, distances = nearest(self.points, centers, self.normalization)
         used = np.cumsum(np.bincount(labels) > 0) - 1
         return used[labels], float((self.weights * distances).sum())
 

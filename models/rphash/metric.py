@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from subflock.models.kernels.distances import framed, nearest, squared_distances_to
-from subflock.models.kernels.frame import Frame
+from subflock.models.kernels.distances import nearest, normalized, squared_distances_to
 from subflock.models.kernels.groups import group_means
+from subflock.models.kernels.normalization import Normalization
 from subflock.models.kernels.rows import unit_rows
 from subflock.models.model import NOISE
 from subflock.models.rphash.candidates import Candidates
@@ -17,14 +17,16 @@ from subflock.models.rphash.repair import cheapest_merges
 class Metric:
     """Distances are Euclidean, after each column is divided by its unit."""
 
-    frame: Frame
-    stretch: float  # A distance of one is this long in the frame.
+    normalization: Normalization
+    stretch: float  # A distance of one is this long in the normalization.
     spherical: bool
 
     @classmethod
     def around(cls, points: np.ndarray, units: np.ndarray | None, *, spherical: bool) -> "Metric":
-        frame = Frame.around(points, units)
-        return cls(frame, frame.scale[0] * (1 if units is None else units[0]), spherical)
+        normalization = Normalization.around(points, units)
+        return cls(
+            normalization, normalization.scale[0] * (1 if units is None else units[0]), spherical
+        )
 
     def locate(
         self, points: np.ndarray, centers: np.ndarray, reaches: np.ndarray | None = None
@@ -35,7 +37,7 @@ class Metric:
         """
         if not len(centers):
             return np.full(len(points), NOISE), np.zeros(len(points))
-        places, squared = nearest(points, centers, self.frame)
+        places, squared = nearest(points, centers, self.normalization)
         distances = np.sqrt(squared, dtype=np.float64) / self.stretch
         if reaches is None:
             return places, distances
@@ -53,7 +55,10 @@ class Metric:
     ) -> np.ndarray:
         """From each point to the centre at its place; by default, to the centre beside it."""
         places = np.arange(len(points)) if places is None else places
-        return np.sqrt(squared_distances_to(points, centers, places, self.frame)) / self.stretch
+        return (
+            np.sqrt(squared_distances_to(points, centers, places, self.normalization))
+            / self.stretch
+        )
 
     def neighbours(self, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each centre's nearest other, and how far that is: infinitely, if there is none."""
@@ -70,8 +75,8 @@ class Metric:
         return unit_rows(centers) if self.spherical else centers
 
     def plain(self, points: np.ndarray) -> np.ndarray:
-        """The points as float32 in the frame, where no column needs a unit."""
-        return framed(points, self.frame, points.shape[1])
+        """The points as float32 in the normalization, where no column needs a unit."""
+        return normalized(points, self.normalization, points.shape[1])
 
 
 def totals(values: np.ndarray | None, labels: np.ndarray, count: int) -> np.ndarray:

@@ -11,11 +11,11 @@ from subflock.models.gaps import filled_from
 from subflock.models.kernels.rows import squared_lengths, unit_rows
 from subflock.models.model import NOISE, Model, RowCounts, is_positional
 from subflock.models.rphash.candidates import Candidates
-from subflock.models.rphash.digest import Digest
+from subflock.models.rphash.coreset import Coreset
 from subflock.models.rphash.metric import Metric
 from subflock.models.rphash.profiles import Trait
 from subflock.models.storage import list_of, record_type
-from subflock.models.wording import listed
+from subflock.wording import listed
 
 _NUMBERS = list_of("double")
 _TRAIT = record_type(
@@ -58,7 +58,7 @@ class RPHashModel(Model):
     confidence: float | None = None  # In the number of clusters, if the data chose it.
     version: int = 0  # Counts a stream's models.
     # These two are not saved.
-    digest: Digest | None = None  # What the model was made from.
+    coreset: Coreset | None = None  # What the model was made from.
     events: tuple[dict[str, Any], ...] = ()  # What changed since the last model of the stream.
 
     @property
@@ -67,7 +67,7 @@ class RPHashModel(Model):
 
     @property
     def candidates(self) -> Candidates | None:
-        return self.digest.candidates if self.digest else None
+        return self.coreset.candidates if self.coreset else None
 
     @cached_property
     def _metric(self) -> Metric:
@@ -161,8 +161,8 @@ class RPHashModel(Model):
         }
         return replace(self, **arrays | lists, sizes=0 * keep, rows=RowCounts(), events=())
 
-    def lightened(self) -> Self:
-        return replace(self, digest=None)
+    def without_coreset(self) -> Self:
+        return replace(self, coreset=None)
 
     def _to_record(self) -> dict[str, Any]:
         return {"traits": [[trait._asdict() for trait in traits] for traits in self.traits]}
@@ -190,7 +190,7 @@ class RPHashModel(Model):
                 [trait._replace(column=int(keep[: trait.column].sum())) for trait in traits]
                 for traits in self.traits
             ],
-            digest=None,
+            coreset=None,
         )
 
     def dominant_columns(self) -> list[str]:

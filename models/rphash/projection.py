@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from subflock.models.kernels.distances import framed, halved_norms, project
-from subflock.models.kernels.frame import Frame
+from subflock.models.kernels.distances import halved_norms, normalized, project
+from subflock.models.kernels.normalization import Normalization
 from subflock.models.kernels.threads import serial_blas
 
 _TRAINING_ROWS = 2048
@@ -22,25 +22,30 @@ def achlioptas(dimensions: int, width: int, rng: np.random.Generator) -> np.ndar
 class Projection:
     """Folds wide rows with random factors, then keeps the directions in which they vary most."""
 
-    frame: Frame
+    normalization: Normalization
     basis: np.ndarray
 
     @classmethod
     def fit(
-        cls, rows: np.ndarray, frame: Frame, dimensions: int, fold: int, rng: np.random.Generator
+        cls,
+        rows: np.ndarray,
+        normalization: Normalization,
+        dimensions: int,
+        fold: int,
+        rng: np.random.Generator,
     ) -> "Projection":
         """An Achlioptas matrix, turned towards the data by power iteration."""
         width = rows.shape[1]
         if width <= dimensions:
-            return cls(frame, np.eye(width, dtype=np.float32))
+            return cls(normalization, np.eye(width, dtype=np.float32))
         if width > fold:
             # With signs alone, two columns folded together could be mistaken for each other.
             factors = rng.choice([-1, 1], width) * rng.uniform(0.8, 1.2, width)
-            frame = Frame(frame.origin, frame.scale * factors)
+            normalization = Normalization(normalization.origin, normalization.scale * factors)
         fold = min(fold, width)
         if len(rows) > _TRAINING_ROWS:
             rows = rows[rng.choice(len(rows), _TRAINING_ROWS, replace=False)]
-        points = framed(rows, frame, fold)
+        points = normalized(rows, normalization, fold)
         # An outlier may claim a direction, but must not drown the others in rounding error.
         lengths = np.sqrt(halved_norms(points))
         ceiling = 4 * np.median(lengths) or np.float32(1)
@@ -48,10 +53,10 @@ class Projection:
         basis = achlioptas(dimensions, fold, rng)
         with serial_blas():
             for _ in range(_POWER_ITERATIONS):
-                images = project(points, Frame.identity(fold), basis)
+                images = project(points, Normalization.identity(fold), basis)
                 images -= images.mean(axis=0)
                 basis = np.linalg.qr(points.T @ images)[0].T
-        return cls(frame, np.ascontiguousarray(basis))
+        return cls(normalization, np.ascontiguousarray(basis))
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return project(rows, self.frame, self.basis)
+        return project(rows, self.normalization, self.basis)

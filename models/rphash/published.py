@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from subflock.models.kernels.distances import project
-from subflock.models.kernels.frame import Frame
+from subflock.models.kernels.normalization import Normalization
 from subflock.models.kernels.threads import serial_blas
 from subflock.models.rphash.buckets import Buckets
 from subflock.models.rphash.candidates import Candidates
@@ -31,8 +31,8 @@ class SphericalHash:
                 [turn @ achlioptas(_DIMENSIONS, width, rng) for turn in rotations]
             )
 
-    def __call__(self, rows: np.ndarray, frame: Frame) -> np.ndarray:
-        turned = project(rows, frame, self.basis).reshape(len(rows), _CODES, _DIMENSIONS)
+    def __call__(self, rows: np.ndarray, normalization: Normalization) -> np.ndarray:
+        turned = project(rows, normalization, self.basis).reshape(len(rows), _CODES, _DIMENSIONS)
         axes = np.abs(turned).argmax(axis=2, keepdims=True)
         codes = 2 * axes + (np.take_along_axis(turned, axes, axis=2) < 0)
         return codes[:, :, 0] @ (2 * _DIMENSIONS) ** np.arange(_CODES)

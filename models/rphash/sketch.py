@@ -12,13 +12,13 @@ from typing import Self
 import numpy as np
 
 from subflock.models.block import Block
-from subflock.models.kernels.frame import Frame
+from subflock.models.kernels.normalization import Normalization
 from subflock.models.kernels.panels import aligned
 from subflock.models.kernels.rows import squared_lengths
+from subflock.models.rphash.anchors import AnchorIndex, build_index
 from subflock.models.rphash.buckets import Buckets, BucketSample, Limits
 from subflock.models.rphash.candidates import Candidates
 from subflock.models.rphash.metric import Metric
-from subflock.models.rphash.plan import Plan, make_plan
 from subflock.models.summaries.moments import Moments
 
 # Whether to plan again is decided after each stretch of rows. They double, up to this size.
@@ -39,8 +39,8 @@ class AdaptiveSketch:
         self.waiting: list[Candidates] = []
         self.sample = BucketSample(max(2048, min(80 * n_clusters, 20 * n_clusters + 6144)), width)
         self.buckets = Buckets.empty(width)
-        self.plan: Plan | None = None
-        self.limits = Limits(self.buckets.means, Frame.identity(width), 0.0)
+        self.plan: AnchorIndex | None = None
+        self.limits = Limits(self.buckets.means, Normalization.identity(width), 0.0)
         self.moments = Moments.empty(1, width, scatter_axes=1) if scaled else None
 
     @property
@@ -130,9 +130,11 @@ class AdaptiveSketch:
     def _replan(self, *foreign_buckets: Candidates) -> None:
         own_buckets = [self.buckets.contents()] if self.plan else []
         members = Candidates.join([*own_buckets, *foreign_buckets, *self.waiting])
-        frame = Frame.around(members.points, self.units)
+        normalization = Normalization.around(members.points, self.units)
         sizes = (self.dimensions, self.n_buckets)
-        self.plan, bucket_of = make_plan(members.points, members.weights, frame, *sizes, self.rng)
+        self.plan, bucket_of = build_index(
+            members.points, members.weights, normalization, *sizes, self.rng
+        )
         self.buckets = Buckets.of(members, bucket_of, self.plan.buckets)
         self.sample.buckets = bucket_of[self.sample.buckets]
         if count := sum(map(len, self.waiting)):
@@ -142,15 +144,15 @@ class AdaptiveSketch:
             self.sample.offer(rows, self.rng.random(count) / rows.weights, bucket_of[-count:])
         self.waiting = []
         anchors = aligned(self.buckets.means, self.sample.rows.dtype)
-        self.limits = Limits(anchors, frame, self._usual_reach(anchors, frame))
+        self.limits = Limits(anchors, normalization, self._usual_reach(anchors, normalization))
 
-    def _usual_reach(self, anchors: np.ndarray, frame: Frame) -> float:
+    def _usual_reach(self, anchors: np.ndarray, normalization: Normalization) -> float:
         """A squared distance from its bucket's mean that few rows like those seen will pass."""
         some = np.argsort(self.sample.priorities)[:_ROWS_THAT_SET_THE_REACH]
         some = some[self.buckets.counts[self.sample.buckets[some]] > 1]
         buckets = self.sample.buckets[some]
         distances = squared_lengths(
-            (self.sample.rows[some] - anchors[buckets]) * frame.like(anchors)[1]
+            (self.sample.rows[some] - anchors[buckets]) * normalization.like(anchors)[1]
         )
         # A row pulls its own bucket's mean towards itself; a new row will not have.
         distances *= (1 - 1 / self.buckets.counts[buckets]) ** -2

@@ -10,10 +10,10 @@ import numpy as np
 from subflock.models.block import Block
 from subflock.models.errors import InputError
 from subflock.models.gaps import filled
-from subflock.models.kernels.frame import Frame
+from subflock.models.kernels.normalization import Normalization
 from subflock.models.kernels.rows import unit_rows
 from subflock.models.rphash.candidates import Candidates
-from subflock.models.rphash.digest import Digest
+from subflock.models.rphash.coreset import Coreset
 from subflock.models.rphash.fitting import fit
 from subflock.models.rphash.model import RPHashModel
 from subflock.models.rphash.published import HeavyBuckets, SphericalHash
@@ -64,14 +64,14 @@ class SketchStep(_RPHashStep[S]):
     def add(self, summary: S, block: Block) -> None:
         self.add_candidates(summary, self._weighted_rows(block))
 
-    def digest(self, summary: Any, columns: tuple[str, ...], rows: int) -> Digest:
+    def coreset(self, summary: Any, columns: tuple[str, ...], rows: int) -> Coreset:
         _require_weight(summary.has_weight)
-        return Digest(self.settings, summary.candidates(), self._units(summary), columns, rows)
+        return Coreset(self.settings, summary.candidates(), self._units(summary), columns, rows)
 
     def advance(
         self, summary: S, columns: tuple[str, ...], rows: int
     ) -> "RefineStep | RPHashModel":
-        return refined(fit(self.digest(summary, columns, rows)), self.settings)
+        return refined(fit(self.coreset(summary, columns, rows)), self.settings)
 
     def _units(self, summary: Any) -> np.ndarray | None:
         return summary.units
@@ -106,20 +106,20 @@ class ReservoirStep(SketchStep[Reservoir]):
 
 @dataclass(frozen=True)
 class PaperStep(SketchStep[HeavyBuckets]):
-    standard: Frame | None = None
+    standard: Normalization | None = None
 
     def empty(self, width: int) -> HeavyBuckets:
         return HeavyBuckets(max(1024, 20 * (self.settings.count or 0)), width, self.settings.seed)
 
     def add_candidates(self, summary: HeavyBuckets, rows: Candidates) -> None:
         width = rows.points.shape[1]
-        hash_rows, frame = (
+        hash_rows, normalization = (
             _spherical_hash(width, self.settings.seed),
-            self.standard or Frame.identity(width),
+            self.standard or Normalization.identity(width),
         )
         for start in range(0, len(rows), _PAPER_STRETCH):
             stretch = rows[start : start + _PAPER_STRETCH]
-            summary.add_rows(hash_rows(stretch.points, frame), stretch)
+            summary.add_rows(hash_rows(stretch.points, normalization), stretch)
 
     def _units(self, summary: HeavyBuckets) -> np.ndarray | None:
         return 1 / self.standard.scale if self.standard else None
@@ -141,7 +141,7 @@ class MeasureStep(_RPHashStep[Moments]):
 
     def advance(self, summary: Moments, columns: tuple[str, ...], rows: int) -> PaperStep:
         _require_weight(summary.weights.any())
-        return PaperStep(self.settings, Frame(summary.means[0], 1 / summary.units()))
+        return PaperStep(self.settings, Normalization(summary.means[0], 1 / summary.units()))
 
 
 @dataclass(frozen=True)
@@ -177,7 +177,7 @@ def refined(model: RPHashModel, settings: RPHashSettings) -> RefineStep | RPHash
     """The first of the refining passes that the settings ask for, or the model if there are none."""
     if not settings.refine:
         return model
-    return RefineStep(replace(settings, refine=settings.refine - 1), model.lightened())
+    return RefineStep(replace(settings, refine=settings.refine - 1), model.without_coreset())
 
 
 def _require_weight(has_weight: bool | np.bool_) -> None:

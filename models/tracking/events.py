@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from subflock.models.model import NOISE
-from subflock.models.rphash.discovery.valleys import surprise
+from subflock.models.rphash.discovery.valleys import g_test_z
 from subflock.models.tracking.memory import Memory
 from subflock.models.tracking.regrouping import Regrouping
 from subflock.models.tracking.tracks import Tracks
@@ -62,7 +62,7 @@ def surges(
     events = []
     for index in np.flatnonzero(known & ~tracks.surging & (sizes >= _SURGE * expected)).tolist():
         # Against chance in a sample of so many rows, and against the cluster's own ups and downs.
-        by_chance = surprise(
+        by_chance = g_test_z(
             members[index], 4 * members[index] * expected[index] / sizes[index], 0.2
         )
         usual = np.sqrt(tracks.variances[index]) * growth[index]

@@ -6,7 +6,7 @@ import numpy as np
 
 from subflock.models.kernels.groups import group_quantiles
 from subflock.models.model import NOISE
-from subflock.models.rphash.digest import Digest
+from subflock.models.rphash.coreset import Coreset
 from subflock.models.rphash.discovery.islands import FEWEST_ROWS
 from subflock.models.rphash.metric import totals
 from subflock.models.tracking.tracks import Tracks
@@ -23,20 +23,20 @@ class Followed(NamedTuple):
     missing: np.ndarray  # The clusters that should have had rows, and had none of their own.
 
 
-def follow(tracks: Tracks, digest: Digest) -> Followed:
-    rows, metric, count = digest.candidates, digest.metric, len(tracks)
-    reaches = tracks.reaches if digest.settings.leaves_noise else None
+def follow(tracks: Tracks, coreset: Coreset) -> Followed:
+    rows, metric, count = coreset.candidates, coreset.metric, len(tracks)
+    reaches = tracks.reaches if coreset.settings.leaves_noise else None
     labels, distances = metric.locate(rows.points, tracks.centers, reaches)
     if not count:
         return Followed(labels, labels, np.zeros(0, np.bool_))
-    expected = tracks.rates * min(1, digest.rows / max(1, tracks.rates.sum()))
+    expected = tracks.rates * min(1, coreset.rows / max(1, tracks.rates.sum()))
     if reaches is not None and (short := totals(rows.counts, labels, count) < expected / 2).any():
         # They may have drifted out of their own reach.
         reaches = np.where(short, _WIDER * reaches, reaches)
         labels, distances = metric.locate(rows.points, tracks.centers, reaches)
-    heard = _are_heard(tracks, digest, labels, distances, expected)
+    heard = _are_heard(tracks, coreset, labels, distances, expected)
     for _ in range(_STEPS):
-        centers = moved_centers(tracks, digest, _only(heard, labels))[0]
+        centers = moved_centers(tracks, coreset, _only(heard, labels))[0]
         labels, distances = metric.locate(rows.points, centers, reaches)
     # Where a cluster had no rows a step ago, those it has now are its neighbours' leavings.
     heard &= totals(None, labels, count) > 0
@@ -48,12 +48,16 @@ def _only(heard: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def _are_heard(
-    tracks: Tracks, digest: Digest, labels: np.ndarray, distances: np.ndarray, expected: np.ndarray
+    tracks: Tracks,
+    coreset: Coreset,
+    labels: np.ndarray,
+    distances: np.ndarray,
+    expected: np.ndarray,
 ) -> np.ndarray:
     """The rows nearest to a silent centre are strangers: far off, or few and around its edge."""
-    rows, count = digest.candidates, len(tracks)
+    rows, count = coreset.candidates, len(tracks)
     members, owned = totals(None, labels, count), labels != NOISE
-    shifts = digest.metric.distances(digest.metric.means(rows, labels, count), tracks.centers)
+    shifts = coreset.metric.distances(coreset.metric.means(rows, labels, count), tracks.centers)
     shifts = np.sqrt(np.maximum(0, shifts**2 - _chance_shifts(tracks, members)))
     middle, inner = (
         group_quantiles(distances[owned], rows.weights[owned], labels[owned], count, share)
@@ -72,11 +76,11 @@ def _chance_shifts(tracks: Tracks, members: np.ndarray) -> np.ndarray:
 
 
 def moved_centers(
-    tracks: Tracks, digest: Digest, labels: np.ndarray
+    tracks: Tracks, coreset: Coreset, labels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Running means, which catch up at once with a drift; and that drift, which chance cannot explain."""
-    metric, members = digest.metric, totals(None, labels, len(tracks))
-    means = metric.means(digest.candidates, labels, len(tracks))
+    metric, members = coreset.metric, totals(None, labels, len(tracks))
+    means = metric.means(coreset.candidates, labels, len(tracks))
     shifts = metric.distances(means, tracks.centers) ** 2
     # James and Stein's share of the move.
     real = np.maximum(0, 1 - _chance_shifts(tracks, members) / np.maximum(shifts, 1e-300)) * (

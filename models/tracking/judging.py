@@ -3,7 +3,7 @@
 import numpy as np
 
 from subflock.models.model import NOISE
-from subflock.models.rphash.digest import Digest
+from subflock.models.rphash.coreset import Coreset
 from subflock.models.rphash.discovery.groups import ROWS_SEARCHED, View
 from subflock.models.rphash.discovery.islands import FEWEST_ROWS
 from subflock.models.rphash.fitting import first_labels
@@ -19,16 +19,18 @@ from subflock.models.tracking.state import TrackerState
 ROWS_TO_JUDGE_BY = 256
 
 
-def regroup(known: TrackerState, digest: Digest, end: int, rng: np.random.Generator) -> Regrouping:
-    settings, followed = digest.settings, follow(known.tracks, digest)
-    strays = known.strays.apart_from(digest.candidates.points)
-    groups = _as_followed(known, digest, followed, strays)
+def regroup(
+    known: TrackerState, coreset: Coreset, end: int, rng: np.random.Generator
+) -> Regrouping:
+    settings, followed = coreset.settings, follow(known.tracks, coreset)
+    strays = known.strays.apart_from(coreset.candidates.points)
+    groups = _as_followed(known, coreset, followed, strays)
     if not len(known.tracks) and (settings.count or not len(strays)):
-        _add_groups(groups, first_labels(digest), 1)
+        _add_groups(groups, first_labels(coreset), 1)
         if settings.count or groups.parents:
             return groups
     if settings.leaves_noise:
-        _follow_density(groups, known, digest, strays, rng)
+        _follow_density(groups, known, coreset, strays, rng)
         trace_parents(groups, followed.missing)
     else:
         unowned = np.where(followed.labels == NOISE, followed.nearest, NOISE)
@@ -47,40 +49,40 @@ def regroup(known: TrackerState, digest: Digest, end: int, rng: np.random.Genera
 
 
 def _as_followed(
-    known: TrackerState, digest: Digest, followed: Followed, strays: Memory
+    known: TrackerState, coreset: Coreset, followed: Followed, strays: Memory
 ) -> Regrouping:
     """The window's rows, then earlier ones if it is small, then the strays."""
-    tracks, own = known.tracks, digest.candidates
+    tracks, own = known.tracks, coreset.candidates
     spare = np.flatnonzero(
         ~np.append(followed.missing, True)[tracks.places_of(known.memory.owners)]
     )
     extra = known.memory[spare[: max(0, ROWS_TO_JUDGE_BY - len(own))]].apart_from(own.points)
     labels = np.r_[followed.labels, tracks.places_of(extra.owners), [NOISE] * len(strays)]
     rows = strays.beside(extra.beside(own))
-    return Regrouping(tracks, digest.metric, rows, labels.astype(np.int64), len(own))
+    return Regrouping(tracks, coreset.metric, rows, labels.astype(np.int64), len(own))
 
 
 def _follow_density(
     groups: Regrouping,
     known: TrackerState,
-    digest: Digest,
+    coreset: Coreset,
     strays: Memory,
     rng: np.random.Generator,
 ) -> None:
     """Adds dense groups of noise and, if k is open, splits and merges clusters."""
     count = len(groups.rows)
     both = View.of(
-        digest.metric.plain(np.concatenate([groups.rows.points, known.memory.points])), rng
+        coreset.metric.plain(np.concatenate([groups.rows.points, known.memory.points])), rng
     )
     view, past = (
         both.first(count),
         (both.points[count:], known.tracks.places_of(known.memory.owners)),
     )
-    if not digest.settings.count:
+    if not coreset.settings.count:
         is_young = known.rows_seen < ROWS_SEARCHED or known.tracks.windows.max(initial=0) < 3
         split_clusters(groups, view.points, past, rng, is_young=is_young)
         merge_close_clusters(groups, view.points)
-    seen = (known.rows_seen, known.rows_seen + digest.rows)
+    seen = (known.rows_seen, known.rows_seen + coreset.rows)
     add_dense_strays(groups, view, strays, seen, known.lone_radius, rng)
 
 

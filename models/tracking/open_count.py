@@ -4,13 +4,13 @@ those that found the first clusters, so that a close call does not go back and f
 import numpy as np
 
 from subflock.models.kernels.compiling import frozen, kernel
-from subflock.models.rphash.discovery.cuts import FEWEST_ROWS_TO_CUT, Bar, Survey
+from subflock.models.rphash.discovery.cuts import FEWEST_ROWS_TO_CUT, CutFinder, ValleyThreshold
 from subflock.models.rphash.discovery.groups import Group, are_apart
-from subflock.models.rphash.discovery.valleys import surprise
+from subflock.models.rphash.discovery.valleys import g_test_z
 from subflock.models.rphash.metric import totals
 from subflock.models.tracking.regrouping import Regrouping
 
-_TO_SPLIT = Bar(significance=5.0, depth=0.8)
+_TO_SPLIT = ValleyThreshold(significance=5.0, depth=0.8)
 _TO_BE_NEW = 5.5
 _RARER_BEFORE = 3.0
 _RADII_TO_SPLIT = 2.0
@@ -54,13 +54,13 @@ def split_clusters(
     for group in np.flatnonzero(sizes >= FEWEST_ROWS_TO_CUT).tolist():
         members = groups.members(group)
         own, is_current = points[members], members < groups.current
-        survey = Survey(own, int(np.clip(len(own) // 60, 3, 16)), rng)
-        beyond = survey.cut(_TO_SPLIT)
+        finder = CutFinder(own, int(np.clip(len(own) // 60, 3, 16)), rng)
+        beyond = finder.cut(_TO_SPLIT)
         is_cut = beyond is not None and 0 < beyond[is_current].sum() < is_current.sum()
         if beyond is not None and is_cut and (is_young or _gap(own, beyond) > _RADII_TO_SPLIT):
             groups.split(group, beyond)
         elif len(earlier := past[0][past[1] == group]) >= FEWEST_ROWS_TO_CUT:
-            significance, beyond = _newest_part(survey, earlier)
+            significance, beyond = _newest_part(finder, earlier)
             if significance > best and _gap(own, beyond) > _RADII_TO_BE_NEW:
                 best, newcomer = significance, (members[beyond], group)
     # One new thing shows in each of the clusters around it.
@@ -68,9 +68,9 @@ def split_clusters(
         groups.add(*newcomer)
 
 
-def _newest_part(survey: Survey, earlier: np.ndarray) -> tuple[float, np.ndarray]:
-    heights = survey.heights
-    now, before = np.sort(heights[:, survey.judges]), np.sort(survey.heights_of(earlier))
+def _newest_part(finder: CutFinder, earlier: np.ndarray) -> tuple[float, np.ndarray]:
+    heights = finder.heights
+    now, before = np.sort(heights[:, finder.holdout]), np.sort(finder.heights_of(earlier))
     tails = [_newest_tail(frozen(a), frozen(b)) for a, b in zip(now, before, strict=True)]
     line = max(range(len(tails)), key=lambda line: tails[line][0])
     return tails[line][0], heights[line] >= tails[line][1]
@@ -87,8 +87,8 @@ def _newest_tail(now: np.ndarray, before: np.ndarray) -> tuple[float, float]:
         many, few = float(len(now) - row), float(len(before) - passed)
         if many * passed > _RARER_BEFORE * few * row:
             share = len(now) / (len(now) + len(before))
-            below = surprise(float(passed), float(row), 1 - share)
-            significance = np.hypot(surprise(many, few, share), below)
+            below = g_test_z(float(passed), float(row), 1 - share)
+            significance = np.hypot(g_test_z(many, few, share), below)
             if significance > best[0]:
                 best = (significance, float(now[row]))
     return best

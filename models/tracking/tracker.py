@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from subflock.models.model import NOISE
-from subflock.models.rphash.digest import Digest
+from subflock.models.rphash.coreset import Coreset
 from subflock.models.rphash.fitting import model_of
 from subflock.models.rphash.metric import totals
 from subflock.models.rphash.model import RPHashModel
@@ -30,50 +30,53 @@ class Numbering:
 class Tracker(TrackerState):
     """What a window with rows does to the state."""
 
-    def update(self, digest: Digest, start: int, end: int, numbering: Numbering) -> RPHashModel:
+    def update(self, coreset: Coreset, start: int, end: int, numbering: Numbering) -> RPHashModel:
         """The window's model, with its events. Windows must come in order of their ends."""
         events = self._bury(start)
-        if digest.columns != self.columns:
+        if coreset.columns != self.columns:
             events += deaths(self.tracks.ids)
-            vars(self).update(vars(self.blank(self.half_life, self.time, digest.columns)))
-        digest, decay = self._in_lasting_units(digest), 0.5 ** ((end - self.time) / self.half_life)
+            vars(self).update(vars(self.blank(self.half_life, self.time, coreset.columns)))
+        coreset, decay = (
+            self._in_lasting_units(coreset),
+            0.5 ** ((end - self.time) / self.half_life),
+        )
         self.tracks.masses = self.tracks.masses * decay
-        rng = digest.random(end % 2**63)
-        groups = regroup(self, digest, end, rng)
-        changed, labels = self._adopt(groups, digest, end, numbering)
-        self.time, self.rows_seen = end, self.rows_seen + digest.rows
-        events += changed + self._learn(digest, labels, decay, rng)
+        rng = coreset.random(end % 2**63)
+        groups = regroup(self, coreset, end, rng)
+        changed, labels = self._adopt(groups, coreset, end, numbering)
+        self.time, self.rows_seen = end, self.rows_seen + coreset.rows
+        events += changed + self._learn(coreset, labels, decay, rng)
         numbering.version += 1
-        self.latest = replace(self.model(digest, numbering), events=tuple(events))
+        self.latest = replace(self.model(coreset, numbering), events=tuple(events))
         return self.latest
 
-    def model(self, digest: Digest, numbering: Numbering) -> RPHashModel:
+    def model(self, coreset: Coreset, numbering: Numbering) -> RPHashModel:
         """The clusters as they stand, with the sizes and descriptions that these rows give them."""
         tracks = self.tracks
-        if digest.columns != self.columns:
-            tracks = self.blank(self.half_life, self.time, digest.columns).tracks
-        elif digest.units is not self.units:
-            digest = replace(digest, units=self.units)
-        reaches = tracks.reaches if digest.settings.leaves_noise else None
-        labels = digest.metric.locate(digest.candidates.points, tracks.centers, reaches)[0]
-        model = model_of(digest, tracks.centers, labels)
+        if coreset.columns != self.columns:
+            tracks = self.blank(self.half_life, self.time, coreset.columns).tracks
+        elif coreset.units is not self.units:
+            coreset = replace(coreset, units=self.units)
+        reaches = tracks.reaches if coreset.settings.leaves_noise else None
+        labels = coreset.metric.locate(coreset.candidates.points, tracks.centers, reaches)[0]
+        model = model_of(coreset, tracks.centers, labels)
         return replace(
             model, ids=tracks.ids, radii=tracks.radii, reaches=tracks.reaches, **vars(numbering)
         )
 
-    def _in_lasting_units(self, digest: Digest) -> Digest:
+    def _in_lasting_units(self, coreset: Coreset) -> Coreset:
         """Scaling is by all the rows so far, so that one window cannot change what near means."""
-        if digest.units is None or self.units is None or not self.rows_seen:
-            self.units = digest.units
-            return digest
-        share = digest.rows / (digest.rows + self.rows_seen)
-        varies = digest.candidates.spread() > 0
-        pooled = np.sqrt((1 - share) * self.units**2 + share * digest.units**2)
+        if coreset.units is None or self.units is None or not self.rows_seen:
+            self.units = coreset.units
+            return coreset
+        share = coreset.rows / (coreset.rows + self.rows_seen)
+        varies = coreset.candidates.spread() > 0
+        pooled = np.sqrt((1 - share) * self.units**2 + share * coreset.units**2)
         self.units = np.where(varies, pooled, self.units)
-        return replace(digest, units=self.units)
+        return replace(coreset, units=self.units)
 
     def _adopt(
-        self, groups: Regrouping, digest: Digest, end: int, numbering: Numbering
+        self, groups: Regrouping, coreset: Coreset, end: int, numbering: Numbering
     ) -> tuple[list[Event], np.ndarray]:
         """Makes the groups the tracks. Returns the events, and the track of each of the window's rows."""
         old, own, living = self.tracks, groups.labels[: groups.current], groups.living
@@ -85,17 +88,17 @@ class Tracker(TrackerState):
         ids[new] = numbering.next_id + np.arange(len(new))
         numbering.next_id += len(new)
         events = changes(groups, ids, self.memory)
-        centers, drifts = moved_centers(old, digest, np.where(own < len(old), own, NOISE))
+        centers, drifts = moved_centers(old, coreset, np.where(own < len(old), own, NOISE))
         self.tracks = replace(old, centers=centers)[kept] + Tracks.newborn(
             ids[new], groups.centers()[new], end
         )
-        self._move_memory(old, drifts, events, digest)
+        self._move_memory(old, drifts, events, coreset)
         labels = self.tracks.places_of(np.append(ids, NOISE)[groups.labels])
-        self._measure(groups, labels, digest)
+        self._measure(groups, labels, coreset)
         return events, labels[: groups.current]
 
     def _move_memory(
-        self, old: Tracks, drifts: np.ndarray, events: list[Event], digest: Digest
+        self, old: Tracks, drifts: np.ndarray, events: list[Event], coreset: Coreset
     ) -> None:
         """Earlier rows drift and die with their clusters, and go to whichever is now the nearest."""
         dead = [event["cluster"] for event in events if event["type"] == "died"]
@@ -104,17 +107,17 @@ class Tracker(TrackerState):
         tracks = self.tracks
         reaches = (
             np.where(tracks.reaches > 0, tracks.reaches, np.inf)
-            if digest.settings.leaves_noise
+            if coreset.settings.leaves_noise
             else None
         )
         memory.owners = np.append(tracks.ids, NOISE)[
-            digest.metric.locate(memory.points, tracks.centers, reaches)[0]
+            coreset.metric.locate(memory.points, tracks.centers, reaches)[0]
         ]
         self.memory = memory
 
-    def _measure(self, groups: Regrouping, labels: np.ndarray, digest: Digest) -> None:
+    def _measure(self, groups: Regrouping, labels: np.ndarray, coreset: Coreset) -> None:
         """Radii and reaches come from earlier rows too, since a small cluster has few in a window."""
-        tracks, metric = self.tracks, digest.metric
+        tracks, metric = self.tracks, coreset.metric
         if not len(tracks):
             return
         heard = totals(None, labels[: groups.current], len(tracks))
@@ -135,9 +138,9 @@ class Tracker(TrackerState):
         self.lone_radius = max(self.lone_radius, 1.5 * float(np.median(tracks.radii)))
 
     def _learn(
-        self, digest: Digest, labels: np.ndarray, decay: float, rng: np.random.Generator
+        self, coreset: Coreset, labels: np.ndarray, decay: float, rng: np.random.Generator
     ) -> list[Event]:
-        tracks, rows = self.tracks, digest.candidates
+        tracks, rows = self.tracks, coreset.candidates
         members = totals(None, labels, len(tracks))
         shares = totals(None, tracks.places_of(self.memory.owners), len(tracks)) / max(
             1, len(self.memory)
@@ -146,14 +149,14 @@ class Tracker(TrackerState):
         tracks.heard_at = np.where(members > 0, self.time, tracks.heard_at)
         # Forward decay (Cormode et al., 2009): each half-life doubles a row's chance to stay.
         ranks = np.log2(rng.random(len(rows)) / rows.counts) - self.time / self.half_life
-        times, before = (np.full(len(rows), n) for n in (self.time, self.rows_seen - digest.rows))
+        times, before = (np.full(len(rows), n) for n in (self.time, self.rows_seen - coreset.rows))
         owners = np.append(tracks.ids, NOISE)[labels]
         window = Memory(rows.points, rows.counts, owners, times, before, ranks)
         self.memory += window if (owned := labels != NOISE).all() else window[owned]
-        if digest.settings.leaves_noise:
+        if coreset.settings.leaves_noise:
             strays = self.strays.apart_from(rows.points)
             strays = strays[
-                digest.metric.locate(strays.points, tracks.centers, tracks.reaches)[0] == NOISE
+                coreset.metric.locate(strays.points, tracks.centers, tracks.reaches)[0] == NOISE
             ]
             self.strays = strays + replace(
                 window[~owned], ranks=-window.rows_before[~owned].astype(float)

@@ -12,13 +12,13 @@ import orjson
 from apache_beam.io import kafka
 from apache_beam.transforms.external import JavaJarExpansionService
 
+from subflock.io.brokers.addresses import KafkaTopic, broker_address, is_broker
+from subflock.io.folder import ResultFolder
+from subflock.io.formats.files import absolute
+from subflock.io.formats.settings_file import read_settings
+from subflock.io.lines import key_mark, message_key
 from subflock.models.errors import InputError
 from subflock.pipelines.engine import Engine
-from subflock.pipelines.results import ResultFolder
-from subflock.pipelines.stream.addresses import KafkaTopic, broker_address, is_broker
-from subflock.pipelines.stream.results import key_mark, message_key
-from subflock.transforms.formats.files import absolute
-from subflock.transforms.formats.settings_file import read_settings
 
 _log = logging.getLogger("subflock")
 

@@ -14,22 +14,22 @@ from apache_beam.transforms.window import GlobalWindow
 from apache_beam.utils.timestamp import Timestamp
 from apache_beam.utils.windowed_value import WindowedValue
 
+from subflock.io.brokers.addresses import is_folder, locations
+from subflock.io.decoding import Decoder
+from subflock.io.folder import ResultFolder, reject_line
+from subflock.io.formats.messages import Messages
+from subflock.io.formats.writers import json_line
+from subflock.io.lines import Late, WindowResult, model_files
 from subflock.models.block import Block, Reject
 from subflock.models.errors import InputError
 from subflock.models.model import Model, RowCounts
 from subflock.pipelines.engine import Engine
-from subflock.pipelines.results import ResultFolder, reject_line
 from subflock.pipelines.shards import assignments_table
-from subflock.pipelines.stream.addresses import is_folder, locations
 from subflock.pipelines.stream.connectors import Connectors, Line, Record
-from subflock.pipelines.stream.decoding import Decoder
 from subflock.pipelines.stream.labelling import LabelRows
 from subflock.pipelines.stream.recipe import Recipe
-from subflock.pipelines.stream.results import Late, WindowResult, model_files
 from subflock.pipelines.stream.timers import CloseWindows, GatherShard, Notice
 from subflock.transforms.assign import labelled
-from subflock.transforms.formats.messages import Messages
-from subflock.transforms.formats.writers import json_line
 from subflock.transforms.rejects import count_rows
 
 _SHARDS = 32

@@ -10,11 +10,11 @@ import pyarrow as pa
 from apache_beam.coders import BytesCoder, VarIntCoder
 from apache_beam.transforms.userstate import ReadModifyWriteStateSpec
 
+from subflock.io.lines import WindowResult, live_labels
 from subflock.models.block import Block
 from subflock.models.loading import load
 from subflock.models.rphash.model import RPHashModel
-from subflock.models.tracking.fleet import Key
-from subflock.pipelines.stream.results import WindowResult, live_labels
+from subflock.models.tracking.keyed import Key
 
 _COPIES = 8
 

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from subflock.io.formats.saved_model import load_model
 from subflock.models.block import Block, Reject
 from subflock.models.errors import InputError
 from subflock.models.model import NOISE
 from subflock.models.rphash.model import RPHashModel
 from subflock.models.rphash.settings import RPHashSettings
 from subflock.models.rphash.steps import SketchStep, first_step
-from subflock.models.tracking.fleet import WINDOWS_IN_A_HALF_LIFE, Key, TrackingSettings
+from subflock.models.stream.windowing import Windowing
+from subflock.models.tracking.keyed import WINDOWS_IN_A_HALF_LIFE, Key, TrackingSettings
 from subflock.pipelines.settings import rphash_settings
-from subflock.pipelines.stream.windowing import Windowing
-from subflock.transforms.formats.saved_model import load_model
 
 
 class Sifted(NamedTuple):

@@ -20,17 +20,17 @@ from apache_beam.transforms.userstate import (
 )
 from apache_beam.utils.timestamp import Timestamp
 
+from subflock.io.lines import Late, WindowResult, iso_time
+from subflock.local.closing import Closer
 from subflock.models.block import Block, Reject
 from subflock.models.model import RowCounts
-from subflock.models.steps import Scan
-from subflock.models.tracking.fleet import Key, key_order
-from subflock.pipelines.stream.clock import NEVER
-from subflock.pipelines.stream.closing import Closer
+from subflock.models.steps import PassAccumulator
+from subflock.models.stream.clock import NEVER
+from subflock.models.tracking.keyed import Key, key_order
 from subflock.pipelines.stream.recipe import Recipe
-from subflock.pipelines.stream.results import Late, WindowResult, iso_time
 
 _ROWS_WORTH_A_SKETCH = 8192
-Piece = Block | Scan
+Piece = Block | PassAccumulator
 
 
 class _Windowed(beam.DoFn):
@@ -41,8 +41,8 @@ class _Windowed(beam.DoFn):
         milliseconds = -(-(end + self._windowing.lateness) // 1000)
         return Timestamp(micros=(milliseconds + extra_milliseconds) * 1000)
 
-    def _folded(self, pieces: list[Piece]) -> Scan:
-        scan = Scan(self._recipe.step)
+    def _folded(self, pieces: list[Piece]) -> PassAccumulator:
+        scan = PassAccumulator(self._recipe.step)
         for piece in pieces:
             scan.add_screened(piece) if isinstance(piece, Block) else scan.merge(piece)
         return scan
@@ -133,7 +133,7 @@ class CloseWindows(_Windowed):
     def _late(self, start: int, pieces: list[Piece]) -> tuple[list[Late], int]:
         lines, count = [], 0
         for piece in pieces:
-            if isinstance(piece, Scan):
+            if isinstance(piece, PassAccumulator):
                 lines.append(
                     Late(
                         Reject(f"late: {piece.rows.used} rows for the window at {iso_time(start)}")
@@ -213,7 +213,7 @@ class CloseWindows(_Windowed):
         reason = self._recipe.too_many_keys
         for key in sorted(rows, key=lambda key: (-rows[key], key_order(key)))[room:]:
             for piece in by_key.pop(key):
-                if isinstance(piece, Scan):
+                if isinstance(piece, PassAccumulator):
                     closer.unplaced += RowCounts(rejected=piece.rows.used)
                     yield Reject(f"{reason} ({piece.rows.used} rows)")
                 else:

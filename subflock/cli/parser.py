@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import subflock
+from subflock.cli.options import JOBS, Option, own_flags, unknown_flag
 from subflock.models.errors import InputError
-from subflock.pipelines.options import JOBS, Option, own_flags, unknown_flag
 
 _BEAM_NOTE = "Beam's own options, such as --runner and --project, pass through."
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
-from subflock.transforms import parts
+from subflock.io import parts
 
 
 @contextmanager

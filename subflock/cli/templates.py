@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from subflock.cli import main
-from subflock.pipelines.options import JOBS, Option
+from subflock.cli.options import JOBS, Option
 
 TEMPLATES = {"stream": ("stream",), "batch": ("rphash", "p3c")}
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from subflock.io.columns.layout import Layout
+from subflock.io.formats.writers import json_line
 from subflock.models.model import Model
-from subflock.models.wording import by_reason, listed, printable
-from subflock.transforms.columns.layout import Layout
-from subflock.transforms.formats.writers import json_line
+from subflock.wording import by_reason, listed, printable
 
 
 def as_json(value: Any) -> str:

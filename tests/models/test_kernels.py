@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from subflock.models.kernels.distances import nearest, project
-from subflock.models.kernels.frame import Frame
 from subflock.models.kernels.groups import group_means
+from subflock.models.kernels.normalization import Normalization
 from subflock.models.kernels.rows import fingerprints, squared_lengths, unit_rows
 from subflock.models.kernels.threads import in_parallel, run_ahead
-from subflock.models.rphash.plan import make_plan
+from subflock.models.rphash.anchors import build_index
 
 sizes = st.integers(1, 70)
 precisions = st.sampled_from([np.float32, np.float64])
@@ -26,9 +26,9 @@ def test_project(count, width, dimensions, precision):
         (normal(count, width) * 7 + 3).astype(precision),
         normal(dimensions, width, seed=1),
     )
-    frame = Frame.around(rows)
-    expected = (rows - frame.origin) * frame.scale @ basis.T
-    np.testing.assert_allclose(project(rows, frame, basis), expected, atol=1e-4)
+    normalization = Normalization.around(rows)
+    expected = (rows - normalization.origin) * normalization.scale @ basis.T
+    np.testing.assert_allclose(project(rows, normalization, basis), expected, atol=1e-4)
 
 
 @given(sizes, sizes, sizes, precisions)
@@ -82,8 +82,8 @@ def test_fingerprints_tell_rows_apart_by_value_alone():
 def test_a_plan_hashes_close_rows_together(buckets):
     centers = normal(30, 100) * 10
     rows = np.repeat(centers, 100, axis=0) + normal(3000, 100, seed=1)
-    plan, _ = make_plan(
-        rows, np.ones(3000), Frame.around(rows), 32, buckets, np.random.default_rng(0)
+    plan, _ = build_index(
+        rows, np.ones(3000), Normalization.around(rows), 32, buckets, np.random.default_rng(0)
     )
     hashed = plan.hash(rows)[0].reshape(30, 100)
     assert sum(len(set(cluster)) for cluster in hashed) == len(set(hashed.ravel()))

@@ -11,14 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from subflock.models.block import Block
-from subflock.models.p3c.survey import Survey
+from subflock.models.p3c.ranges import RangesAndSample
 from subflock.models.rphash.candidates import Candidates
 from subflock.models.rphash.published import HeavyBuckets
 from subflock.models.rphash.reservoir import Reservoir
 from subflock.models.rphash.settings import RPHashSettings
 from subflock.models.rphash.sketch import AdaptiveSketch
 from subflock.models.rphash.steps import first_step
-from subflock.models.steps import Scan
+from subflock.models.steps import PassAccumulator
 from subflock.models.summaries.bounds import Bounds
 from subflock.models.summaries.count_min import CountMinSketch
 from subflock.models.summaries.histogram import Histograms
@@ -68,7 +68,7 @@ def adaptive_sketch(rows):
 
 def scan(rows):
     spoiled = np.where(rows[:, :1] > 104, np.nan, rows)
-    return filled(Scan(first_step(RPHashSettings(n_clusters=2))), "add", Block(spoiled))
+    return filled(PassAccumulator(first_step(RPHashSettings(n_clusters=2))), "add", Block(spoiled))
 
 
 CASES = {
@@ -117,7 +117,7 @@ CASES = {
         lambda s: [s.rows(), s.seen.table],
     ),
     "survey": Case(
-        lambda rows: filled(Survey.empty(WIDTH, 0), "add", rows),
+        lambda rows: filled(RangesAndSample.empty(WIDTH, 0), "add", rows),
         lambda s: [s.sample.rows(), s.bounds.low],
     ),
     "scan": Case(scan, lambda s: [s.rows.used, s.rows.rejected]),

@@ -7,8 +7,8 @@ from sklearn.datasets import load_digits
 from subflock.models.block import Block
 from subflock.models.rphash.settings import RPHashSettings
 from subflock.models.rphash.steps import first_step
-from subflock.models.steps import Scan
-from subflock.models.tracking.fleet import Fleet, TrackingSettings
+from subflock.models.steps import PassAccumulator
+from subflock.models.tracking.keyed import KeyedTrackers, TrackingSettings
 from tests.support import blobs, scene
 
 MINUTE = 60_000_000
@@ -16,12 +16,12 @@ MINUTE = 60_000_000
 
 def digest_of(rows, clusters="auto", **settings):
     step = first_step(RPHashSettings(n_clusters=clusters, **settings))
-    scan = Scan(step).add_strictly(Block(np.asarray(rows, np.float32)))
-    return step.digest(scan.summary, scan.names, len(rows))
+    scan = PassAccumulator(step).add_strictly(Block(np.asarray(rows, np.float32)))
+    return step.coreset(scan.summary, scan.names, len(rows))
 
 
 def tracked(windows, clusters="auto", fleet=None, **settings):
-    fleet = fleet or Fleet(TrackingSettings())
+    fleet = fleet or KeyedTrackers(TrackingSettings())
     return [
         fleet.update(None, digest_of(rows, clusters, **settings), at * MINUTE, (at + 1) * MINUTE)
         for at, rows in enumerate(windows)
@@ -124,7 +124,7 @@ def test_a_digit_that_was_held_out_is_born():
 
 
 def test_endless_noise_makes_no_cluster_and_no_growth():
-    fleet, sizes = Fleet(TrackingSettings()), []
+    fleet, sizes = KeyedTrackers(TrackingSettings()), []
     for at, (rows, _) in enumerate(scene([[1]] * 40, rows=300, noise=1)):
         assert not len(fleet.update(None, digest_of(rows), at * MINUTE, (at + 1) * MINUTE).ids)
         sizes.append(len(fleet.to_bytes()))
@@ -132,7 +132,7 @@ def test_endless_noise_makes_no_cluster_and_no_growth():
 
 
 def test_a_window_out_of_order_is_described_and_changes_nothing():
-    fleet = Fleet(TrackingSettings())
+    fleet = KeyedTrackers(TrackingSettings())
     first, second, odd = (rows for rows, _ in scene([[1, 1, 0], [1, 1, 0], [1, 0, 1]], noise=0))
     tracked([first, second], fleet=fleet)
     before = fleet.to_bytes()
@@ -145,7 +145,7 @@ def test_saving_between_windows_changes_nothing():
     windows = [rows for rows, _ in scene([[5, 3, 0]] * 3 + [[5, 0, 0.03]] * 14, drift=0.1)]
     saved = None
     for at, expected in enumerate(tracked(windows)):
-        fleet = Fleet.restored(TrackingSettings(), saved)
+        fleet = KeyedTrackers.restored(TrackingSettings(), saved)
         model = fleet.update(None, digest_of(windows[at]), at * MINUTE, (at + 1) * MINUTE)
         saved = fleet.to_bytes()
         assert (model.describe(), model.events) == (expected.describe(), expected.events)

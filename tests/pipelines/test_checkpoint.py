@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from subflock.pipelines.stream import checkpoint, local, outputs
-from subflock.pipelines.stream.checkpoint import Checkpoint
+from subflock.local import checkpoint, outputs
+from subflock.local import loop as local
+from subflock.local.checkpoint import Checkpoint
 from tests.support import blobs, json_lines, strict_json
 
 ROWS, _ = blobs(18_000, 4)

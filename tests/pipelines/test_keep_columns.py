@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from subflock.transforms.columns.kept import as_kept
+from subflock.io.columns.kept import as_kept
 from tests.support import assignments, blobs
 
 WRITE = {

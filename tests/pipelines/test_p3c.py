@@ -9,6 +9,7 @@ import pytest
 
 from benchmarks.p3c_cases import paper
 from subflock import P3C, load
+from subflock.io.formats.delimited import DelimitedReader
 from subflock.transforms import (
     EMStatisticsCombineFn,
     FitP3C,
@@ -18,7 +19,6 @@ from subflock.transforms import (
     SupportCombineFn,
     parts,
 )
-from subflock.transforms.formats.delimited import DelimitedReader
 from tests.support import assignments, description, run, strict_json
 
 CASE = paper(5, 40_000, clusters=4, dimensions=10, relevant=(2, 5))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from subflock.pipelines.stream.clock import EventClock
+from subflock.models.stream.clock import EventClock
 from tests.support import COMMAND, blobs, description, json_lines, strict_json
 
 ROWS, _ = blobs(900, 4)

@@ -18,8 +18,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from subflock import InputError
+from subflock.io.formats import lines
 from subflock.transforms import Block, ReadVectors, Reject
-from subflock.transforms.formats import lines
 from subflock.transforms.read import _cut
 
 VALUES = np.random.default_rng(0).integers(-9999, 9999, size=(60, 3)) / 4

@@ -7,10 +7,10 @@ import fastavro
 import numpy as np
 import pytest
 
-from subflock.pipelines.stream.decoding import Decoder
+from subflock.io.columns.choice import ColumnChoice
+from subflock.io.decoding import Decoder
+from subflock.io.formats.messages import MessageFormat, Messages
 from subflock.transforms import Block
-from subflock.transforms.columns.choice import ColumnChoice
-from subflock.transforms.formats.messages import MessageFormat, Messages
 
 VECTOR = {"name": "v", "type": {"type": "array", "items": "float"}}
 SCHEMA = {

@@ -11,15 +11,15 @@ from subflock.models.p3c.adaptive.outline import outlines
 from subflock.models.p3c.adaptive.search import Search
 from subflock.models.p3c.classifiers import Histogrammed
 from subflock.models.p3c.model import P3CModel
+from subflock.models.p3c.ranges import RangesAndSample
 from subflock.models.p3c.step import P3CStep
-from subflock.models.p3c.survey import Survey
 from subflock.models.p3c.tightening import TighteningStep
 from subflock.models.steps import Step
 from subflock.models.summaries.count_min import CountMinSketch
 
 
 @dataclass(frozen=True)
-class SampleStep(P3CStep[Survey]):
+class SampleStep(P3CStep[RangesAndSample]):
     seed: int
     repeats: CountMinSketch | None = None
 
@@ -27,13 +27,15 @@ class SampleStep(P3CStep[Survey]):
     def passes(self) -> int:
         return 3
 
-    def empty(self, width: int) -> Survey:
-        return Survey.empty(width, self.seed, self.repeats)
+    def empty(self, width: int) -> RangesAndSample:
+        return RangesAndSample.empty(width, self.seed, self.repeats)
 
-    def add(self, summary: Survey, block: Block) -> None:
+    def add(self, summary: RangesAndSample, block: Block) -> None:
         summary.add(block.values)
 
-    def advance(self, summary: Survey, columns: tuple[str, ...], rows: int) -> Step[Any] | P3CModel:
+    def advance(
+        self, summary: RangesAndSample, columns: tuple[str, ...], rows: int
+    ) -> Step[Any] | P3CModel:
         if not self.repeats and summary.sample.may_lack_common_rows():
             return replace(self, repeats=summary.sample.seen)
         sample = summary.sample.rows()

@@ -19,8 +19,8 @@ from subflock.models.p3c.published.cores import (
 from subflock.models.p3c.published.em import MAX_EM_PASSES, CoreMomentsStep
 from subflock.models.p3c.published.inspection import InspectionStep
 from subflock.models.p3c.published.significance import marked_runs
+from subflock.models.p3c.ranges import RangesAndSample
 from subflock.models.p3c.step import P3CStep
-from subflock.models.p3c.survey import Survey
 from subflock.models.steps import Step
 from subflock.models.summaries.histogram import Histograms
 from subflock.models.summaries.supports import Supports
@@ -31,7 +31,7 @@ _SAMPLE_ROWS = 16_384
 
 
 @dataclass(frozen=True)
-class RangeStep(P3CStep[Survey]):
+class RangeStep(P3CStep[RangesAndSample]):
     variant: str
     seed: int
 
@@ -40,13 +40,13 @@ class RangeStep(P3CStep[Survey]):
         """Ranges, histograms and proving; EM with its two starts and the ball; the last three."""
         return 2 + MAX_PROVING_PASSES + (0 if self.variant == "light" else MAX_EM_PASSES + 3) + 3
 
-    def empty(self, width: int) -> Survey:
-        return Survey.empty(width, self.seed)
+    def empty(self, width: int) -> RangesAndSample:
+        return RangesAndSample.empty(width, self.seed)
 
-    def add(self, summary: Survey, block: Block) -> None:
+    def add(self, summary: RangesAndSample, block: Block) -> None:
         summary.add(block.values)
 
-    def advance(self, summary: Survey, columns: tuple[str, ...], rows: int) -> Step[Any]:
+    def advance(self, summary: RangesAndSample, columns: tuple[str, ...], rows: int) -> Step[Any]:
         sample = summary.sample.rows()
         blank = P3CModel.empty(self.variant, columns, sample, summary.constant, {})
         low, high = (

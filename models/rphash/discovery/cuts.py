@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from subflock.models.kernels.distances import halved_norms, nearest, project
-from subflock.models.kernels.frame import Frame
 from subflock.models.kernels.groups import group_means
+from subflock.models.kernels.normalization import Normalization
 from subflock.models.kernels.threads import serial_blas
 from subflock.models.rphash.discovery.valleys import best_valley
 from subflock.models.rphash.seeding import seed_centers
@@ -15,30 +15,28 @@ FEWEST_ROWS_TO_CUT = 30
 _ROWS_IN_A_CELL = 10
 
 
-class Bar(NamedTuple):
+class ValleyThreshold(NamedTuple):
     """What a valley must reach to count."""
 
     significance: float
     depth: float
 
 
-class Survey:
+class CutFinder:
     """A third of the points choose cells, and the others judge the lines between cells.
 
     Any sample has gaps along a line that was fitted to it, so no point does both.
     """
 
     def __init__(self, points: np.ndarray, cells: int, rng: np.random.Generator) -> None:
-        self.judges = rng.permutation(len(points)) % 3 > 0
+        self.holdout = rng.permutation(len(points)) % 3 > 0
         self._middle = points.mean(axis=0)
         self._points = points - self._middle
-        teachers = self._points[~self.judges]
-        weights = np.ones(len(teachers))
-        means = seed_centers(
-            teachers, weights, min(cells, len(teachers) // _ROWS_IN_A_CELL + 1), rng
-        )
+        train = self._points[~self.holdout]
+        weights = np.ones(len(train))
+        means = seed_centers(train, weights, min(cells, len(train) // _ROWS_IN_A_CELL + 1), rng)
         for _ in range(4):
-            means, sizes = group_means(teachers, weights, nearest(teachers, means)[0], len(means))
+            means, sizes = group_means(train, weights, nearest(train, means)[0], len(means))
             means = means[sizes > 0]
         self.cells = means.astype(np.float32)
         self._lines = np.concatenate([self.cells, self._discriminants()])
@@ -46,43 +44,48 @@ class Survey:
 
     def heights_of(self, points: np.ndarray) -> np.ndarray:
         """For each line, how far each point lies along it from the middle."""
-        return project(points, Frame(self._middle, np.ones(len(self._middle))), self._lines).T
+        return project(
+            points, Normalization(self._middle, np.ones(len(self._middle))), self._lines
+        ).T
 
     def _discriminants(self) -> np.ndarray:
         """Fisher's line for each cell against the rest, which discounts ordinary variation."""
-        teachers = self._points[~self.judges].astype(np.float64)
+        train = self._points[~self.holdout].astype(np.float64)
         with serial_blas():
-            scatter = teachers.T @ teachers / len(teachers)
-            ridge = np.trace(scatter) / len(scatter) * (0.1 + len(scatter) / len(teachers)) or 1
+            scatter = train.T @ train / len(train)
+            ridge = np.trace(scatter) / len(scatter) * (0.1 + len(scatter) / len(train)) or 1
             lines = np.linalg.solve(scatter / ridge + np.eye(len(scatter)), self.cells.T)
         return np.ascontiguousarray(lines.T, np.float32)
 
-    def cut(self, bar: Bar) -> np.ndarray | None:
-        """Which points lie beyond the best valley, if any reaches the bar."""
+    def cut(self, threshold: ValleyThreshold) -> np.ndarray | None:
+        """Which points lie beyond the best valley, if any reaches the threshold."""
         return (
-            self._cut_off_a_cell(bar) if (found := self._cut_between_cells(bar)) is None else found
+            self._cut_off_a_cell(threshold)
+            if (found := self._cut_between_cells(threshold)) is None
+            else found
         )
 
-    def _cut_off_a_cell(self, bar: Bar) -> np.ndarray | None:
+    def _cut_off_a_cell(self, threshold: ValleyThreshold) -> np.ndarray | None:
         valleys = [
-            best_valley(line[self.judges], bar.depth, -np.inf, np.inf) for line in self.heights
+            best_valley(line[self.holdout], threshold.depth, -np.inf, np.inf)
+            for line in self.heights
         ]
         best = max(range(len(valleys)), key=lambda cell: valleys[cell].significance)
-        is_cut = valleys[best].significance >= bar.significance
+        is_cut = valleys[best].significance >= threshold.significance
         return self.heights[best] > valleys[best].level if is_cut else None
 
-    def _cut_between_cells(self, bar: Bar) -> np.ndarray | None:
+    def _cut_between_cells(self, threshold: ValleyThreshold) -> np.ndarray | None:
         """Only the points in a tube around the line count, so other groups do not fill the valley.
 
         A tube is convex, and so shows no valley in a log-concave density (Prekopa, 1973).
         """
         products = np.einsum("ij,kj->ik", self.cells, self.cells)
-        norms, heights = np.diag(products), self.heights[: len(self.cells), self.judges]
+        norms, heights = np.diag(products), self.heights[: len(self.cells), self.holdout]
         apart = norms[:, None] + norms - 2 * products
-        squared = 2 * halved_norms(self._points[self.judges]) - 2 * heights + norms[:, None]
+        squared = 2 * halved_norms(self._points[self.holdout]) - 2 * heights + norms[:, None]
         in_tube = min(heights.shape[1] - 1, 5 * heights.shape[1] // (2 * len(self.cells)))
         neighbours = enumerate(np.argsort(apart, axis=1, kind="stable")[:, 1:4].tolist())
-        best, sides = bar.significance, None
+        best, sides = threshold.significance, None
         for one, other in sorted({(min(a, b), max(a, b)) for a, near in neighbours for b in near}):
             if not apart[one, other] > 0:
                 continue
@@ -90,7 +93,7 @@ class Survey:
             along = (heights[other] - heights[one] - start) / apart[one, other]
             across = squared[one] - along**2 * apart[one, other]
             tube = across <= max(np.partition(across, in_tube)[in_tube], apart[one, other] / 100)
-            valley = best_valley(along[tube], bar.depth, 0, 1)
+            valley = best_valley(along[tube], threshold.depth, 0, 1)
             if valley.significance >= best:
                 best = valley.significance
                 sides = products[other] - products[one] - start > valley.level * apart[one, other]

@@ -4,18 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subflock.models.kernels.frame import Frame
+from subflock.models.kernels.normalization import Normalization
 from subflock.models.model import NOISE
-from subflock.models.rphash.discovery.cuts import FEWEST_ROWS_TO_CUT, Bar, Survey
+from subflock.models.rphash.discovery.cuts import FEWEST_ROWS_TO_CUT, CutFinder, ValleyThreshold
 from subflock.models.rphash.discovery.islands import FEWEST_ROWS, distances_from, islands
-from subflock.models.rphash.discovery.valleys import Valley, surprise, valley_between
+from subflock.models.rphash.discovery.valleys import Valley, g_test_z, valley_between
 from subflock.models.rphash.projection import Projection
 
 ROWS_SEARCHED = 8192
 MOST_GROUPS = 500
 _DIMENSIONS = 64
-_TO_CUT = Bar(significance=4.5, depth=0.4)
-_TO_STAY_APART = Bar(significance=3.5, depth=0.35)
+_TO_CUT = ValleyThreshold(significance=4.5, depth=0.4)
+_TO_STAY_APART = ValleyThreshold(significance=3.5, depth=0.35)
 _CELL_COUNTS = (3, 6, 12, 24, 48)
 _NEIGHBOURS_TESTED = 3
 _MOST_LEVELS = 64
@@ -30,10 +30,11 @@ class View(NamedTuple):
 
     @classmethod
     def of(cls, plain: np.ndarray, rng: np.random.Generator) -> "View":
-        full, frame = blurred(plain, rng), Frame.identity(plain.shape[1])
+        full, normalization = blurred(plain, rng), Normalization.identity(plain.shape[1])
         is_wide = full.shape[1] > _DIMENSIONS
         return cls(
-            Projection.fit(full, frame, _DIMENSIONS, 1024, rng)(full) if is_wide else full, full
+            Projection.fit(full, normalization, _DIMENSIONS, 1024, rng)(full) if is_wide else full,
+            full,
         )
 
     def first(self, count: int) -> "View":
@@ -107,7 +108,7 @@ def _parts(points: np.ndarray, members: np.ndarray, rng: np.random.Generator) ->
 
 def _cut(points: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
     counts = [cells for cells in _CELL_COUNTS if len(points) >= FEWEST_ROWS_TO_CUT * cells / 3]
-    cuts = (Survey(points, cells, rng).cut(_TO_CUT) for cells in counts)
+    cuts = (CutFinder(points, cells, rng).cut(_TO_CUT) for cells in counts)
     return next((cut for cut in cuts if cut is not None and 0 < cut.sum() < len(cut)), None)
 
 
@@ -183,8 +184,8 @@ def _valley(points: np.ndarray, one: Group, other: Group, depth: float) -> Valle
 
 
 def _is_telling(valley: Valley, rows: int) -> bool:
-    """A few rows cannot reach the bar, and need an empty valley instead."""
-    return valley.significance >= min(_TO_STAY_APART.significance, surprise(0.9 * rows, 0.0, 0.5))
+    """A few rows cannot reach the threshold, and need an empty valley instead."""
+    return valley.significance >= min(_TO_STAY_APART.significance, g_test_z(0.9 * rows, 0.0, 0.5))
 
 
 def stands_alone(points: np.ndarray, members: np.ndarray, lone_radius: float) -> bool:

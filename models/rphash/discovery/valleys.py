@@ -28,7 +28,7 @@ def valley_between(lower: np.ndarray, upper: np.ndarray, depth: float) -> Valley
 
 
 @kernel
-def surprise(many: float, few: float, share: float) -> float:
+def g_test_z(many: float, few: float, share: float) -> float:
     """How far, in standard deviations, `many` is above its `share` of the two counts (a G-test)."""
     total = many + few
     if many <= share * total:
@@ -63,6 +63,6 @@ def _best_valley(
             peak = min(leftwards, rightwards[start + width])
             floor, level = below[start + width] - below[start], origin + (start + width / 2) * step
             is_valley = low < level < high and peak > 0 and floor <= (1 - depth) * peak
-            if is_valley and surprise(peak, floor, 0.5) >= best[0]:
-                best = (surprise(peak, floor, 0.5), 1 - floor / peak, level)
+            if is_valley and g_test_z(peak, floor, 0.5) >= best[0]:
+                best = (g_test_z(peak, floor, 0.5), 1 - floor / peak, level)
     return best

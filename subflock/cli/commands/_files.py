@@ -5,10 +5,10 @@ from argparse import Namespace
 from subflock.cli import text
 from subflock.cli.commands import say
 from subflock.cli.progress import progress_bars
+from subflock.io.formats.saved_model import load_model
 from subflock.models.model import Model
 from subflock.pipelines.batch import BatchJob
 from subflock.pipelines.engine import Engine
-from subflock.transforms.formats.saved_model import load_model
 from subflock.transforms.rejects import RejectingTransform
 
 _CLUSTERS_PRINTED = 20

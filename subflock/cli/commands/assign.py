@@ -4,8 +4,8 @@ from argparse import Namespace
 
 from subflock.cli.commands._files import run_on_files
 from subflock.cli.commands.stream import run_on_stream
-from subflock.pipelines.stream.addresses import is_broker
-from subflock.transforms.formats.saved_model import load_model
+from subflock.io.brokers.addresses import is_broker
+from subflock.io.formats.saved_model import load_model
 
 
 def run(options: Namespace) -> None:

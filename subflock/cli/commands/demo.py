@@ -4,9 +4,9 @@ import shlex
 from argparse import Namespace
 
 from subflock.cli import commands
+from subflock.cli.demo import write_customers, write_sensor_stream
 from subflock.cli.parser import parse
-from subflock.pipelines.demo import write_customers, write_sensor_stream
-from subflock.transforms.formats.files import join
+from subflock.io.formats.files import join
 
 
 def run(options: Namespace) -> None:

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from subflock.cli import text
-from subflock.pipelines.evaluate import evaluate
+from subflock.cli.evaluate import evaluate
 
 
 def run(options: Namespace) -> None:

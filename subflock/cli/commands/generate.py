@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from subflock.pipelines.generate import generate
+from subflock.cli.generate import generate
 
 
 def run(options: Namespace) -> None:

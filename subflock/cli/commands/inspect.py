@@ -6,9 +6,9 @@ from typing import Any
 from tqdm import tqdm
 
 from subflock.cli import text
+from subflock.cli.inspection import inspect
 from subflock.models.errors import InputError
-from subflock.models.wording import counted, printable
-from subflock.pipelines.inspection import inspect
+from subflock.wording import counted, printable
 
 _COLUMNS_PRINTED = 50  # Of those used, and of the others.
 _POLICIES = {

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from subflock.pipelines.report.page import write_report
+from subflock.cli.report.page import write_report
 
 
 def run(options: Namespace) -> None:

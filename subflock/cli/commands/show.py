@@ -3,9 +3,9 @@
 from argparse import Namespace
 
 from subflock.cli import text
+from subflock.io.formats.saved_model import load_model
 from subflock.models.errors import InputError
 from subflock.models.p3c.model import P3CModel
-from subflock.transforms.formats.saved_model import load_model
 
 
 def run(options: Namespace) -> None:

@@ -7,13 +7,13 @@ from argparse import Namespace
 
 from subflock.cli import text
 from subflock.cli.commands import say
+from subflock.io.brokers.addresses import is_folder
+from subflock.local.loop import LocalStream
 from subflock.models.errors import InputError
 from subflock.models.model import Model
-from subflock.models.wording import counted
 from subflock.pipelines.engine import Engine
-from subflock.pipelines.stream.addresses import is_folder
 from subflock.pipelines.stream.distributed import run_distributed
-from subflock.pipelines.stream.local import LocalStream
+from subflock.wording import counted
 
 
 def run(options: Namespace) -> None:

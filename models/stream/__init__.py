@@ -1,0 +1,1 @@
+"""Event time, windows and keys, as the local stream and the Beam transforms share them."""

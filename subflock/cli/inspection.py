@@ -1,0 +1,122 @@
+"""The inspect job: what the first rows of an input hold, and what a run would do with each column."""
+
+import sys
+import time
+from argparse import Namespace
+from collections import Counter
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from subflock.io.brokers.addresses import is_broker
+from subflock.io.brokers.clients import open_source
+from subflock.io.columns.choice import choose_layout
+from subflock.io.columns.kinds import Kind, kind_of
+from subflock.io.columns.values import (
+    flattened,
+    is_text,
+    numbers,
+    usual_length,
+    vectors,
+    whole,
+)
+from subflock.io.folder import count_reason
+from subflock.io.formats.base import SAMPLE_ROWS, Chunk
+from subflock.io.formats.messages import MessageFormat, Messages
+from subflock.io.input import InputPreview
+from subflock.io.sources import StandardInput
+from subflock.models.errors import InputError
+from subflock.pipelines.settings import column_choice
+
+_PATIENCE_SECONDS = 10
+_LINGER_SECONDS = 0.5
+
+
+def inspect(options: Namespace) -> dict[str, Any]:
+    """If no columns can be chosen, they are still described, and `error` says why."""
+    is_stream = options.input == "-" or is_broker(options.input)
+    found: dict[str, Any]
+    if is_stream:
+        sample, found = _first_messages(options), {"format": f"{options.message_format} messages"}
+    else:
+        preview = InputPreview.at(options.input)
+        sample = preview.sample
+        found = {"format": preview.format, "files": len(preview.files), "bytes": preview.size}
+        found["estimated_rows"] = preview.estimated_rows
+    table, rejects = flattened(sample.table), sample.rejects
+    columns = [
+        {"name": name} | _describe(whole(column), sample.decimal_comma)
+        for name, column in zip(table.column_names, table.columns, strict=True)
+    ]
+    try:
+        layout = choose_layout(sample, column_choice(options), timed=is_stream)
+    except InputError as error:
+        found["error"] = str(error)
+    else:
+        block, rejects = layout.to_block(sample)
+        rejects += block.screened(directional=False)[1]
+        found["missing"] = layout.gap_policy
+        for column in columns:
+            column["used"] = column["name"] in layout.features
+            column["reason"] = layout.left_out.get(column["name"])
+    reasons = Counter[str]()
+    for reject in rejects:
+        count_reason(reasons, reject.reason)
+    for column in columns:
+        column["gaps"] = len(table) - column.pop("present")
+    sampled = len(table) + len(sample.rejects)
+    return found | {"sampled": sampled, "columns": columns, "reasons": dict(reasons.most_common())}
+
+
+def _first_messages(options: Namespace) -> Chunk:
+    """Nothing is committed or acknowledged."""
+    values: list[bytes] = []
+    decoder = MessageFormat.of(
+        options.message_format, options.schema, options.schema_registry, options.kafka_config
+    )
+    with closing(
+        StandardInput(sys.stdin.buffer, None)
+        if options.input == "-"
+        else open_source(options.input, options.kafka_config, "earliest", None)
+    ) as source:
+        deadline, ended = time.monotonic() + _PATIENCE_SECONDS, False
+        while not ended and len(values) < SAMPLE_ROWS and time.monotonic() < deadline:
+            delivery = source.poll()
+            ended = delivery.ended
+            values += [v for m in delivery.items if isinstance(m, Messages) for v in m.values]
+            if values:
+                deadline = min(deadline, time.monotonic() + _LINGER_SECONDS)
+    if not values:
+        raise InputError(f"no message came from {options.input}")
+    return decoder.decode(values[:SAMPLE_ROWS], None)
+
+
+def _describe(column: pa.Array, decimal_comma: bool) -> dict[str, Any]:
+    """`present` counts the rows that have a value."""
+    kind = kind_of(column, decimal_comma=decimal_comma)
+    described: dict[str, Any] = {"type": kind.value}
+    present: Any
+    if kind is Kind.NUMBER:
+        values = numbers(column, decimal_comma=decimal_comma)[0]
+        present = np.count_nonzero(~np.isnan(values))
+    elif kind is Kind.VECTOR:
+        values, lengths, _ = vectors(column)
+        present, described["width"] = (
+            np.count_nonzero(lengths),
+            usual_length(lengths),
+        )
+    else:
+        column = (
+            column.filter(pc.not_equal(column, "")) if is_text(column.type) else column.drop_null()
+        )
+        values, present = np.empty(0), len(column)
+    if len(finite := values[np.isfinite(values)]):
+        described["range"] = [finite.min().item(), finite.max().item()]
+    elif kind is Kind.TIME and not pa.types.is_duration(column.type):
+        described["range"] = [end.cast(pa.string()).as_py() for end in pc.min_max(column).values()]
+    elif kind is Kind.TEXT:
+        described |= {"distinct": len(column.unique()), "example": column[0].as_py()[:40]}
+    return described | {"present": int(present)}

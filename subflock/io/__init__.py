@@ -1,0 +1,1 @@
+"""Formats, columns, brokers and result folders. Nothing here builds a Beam graph."""

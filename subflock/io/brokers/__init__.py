@@ -1,0 +1,1 @@
+"""Kafka and Pub/Sub, through their own Python clients."""

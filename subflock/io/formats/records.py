@@ -1,0 +1,101 @@
+"""Python records, as JSON and Avro decoders and Beam users make them, into an Arrow table."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import orjson
+import pyarrow as pa
+
+from subflock.io.formats.base import BARE, MIXED, Chunk, Wanted
+from subflock.models.block import Reject
+from subflock.models.errors import InputError
+
+MAX_DEPTH = 64
+_SHOWN_BYTES = 1 << 16
+
+
+def parse_json(data: bytes) -> Any:
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError as error:
+        try:  # Python itself writes NaN and Infinity, which strict parsers refuse.
+            return json.loads(data)
+        except (ValueError, RecursionError):
+            raise InputError(
+                f"not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}"
+            ) from None
+
+
+def shown(data: bytes) -> str:
+    """Raw input as text for a rejects record."""
+    return data[:_SHOWN_BYTES].decode(errors="backslashreplace")
+
+
+def chunk_of(records: Sequence[Any], rows: Sequence[int], wanted: Wanted | None) -> Chunk:
+    """Nested fields get dotted names. A record that is an error, or not a row at all, is rejected."""
+    flat, kept, rejects = [], [], []
+    for row, record in zip(rows, records, strict=True):
+        try:
+            flat.append(flatten(record))
+            kept.append(row)
+        except InputError as error:
+            rejects.append(Reject(str(error), row=int(row)))
+    names = (
+        [*wanted.numbers, *wanted.others]
+        if wanted
+        else [name for record in flat for name in record]
+    )
+    columns = {
+        name: _column([record.get(name) for record in flat]) for name in dict.fromkeys(names)
+    }
+    return Chunk(pa.table(columns), np.array(kept, np.int64), rejects, untyped=True)
+
+
+def flatten(record: Any) -> Mapping[str, Any]:
+    if isinstance(record, InputError):
+        raise record
+    if isinstance(record, list | np.ndarray):
+        return {BARE: record}
+    if not isinstance(record, Mapping):
+        raise InputError(f"expected an object or an array of numbers, not {record!r:.40}")
+    if dict in set(map(type, record.values())):
+        return dict(_leaves(record, "", MAX_DEPTH))
+    return record
+
+
+def _leaves(record: Mapping[str, Any], prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
+    if not depth:
+        raise InputError(f"fields are nested more than {MAX_DEPTH} deep")
+    for name, value in record.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{name}.", depth - 1)
+        else:
+            yield f"{prefix}{name}", value
+
+
+def _column(values: list[Any]) -> pa.Array:
+    """Values of one type keep it. A mixture becomes `MIXED` text, to be read value by value."""
+    first = next((value for value in values if value is not None), None)
+    is_vector = isinstance(first, list) and bool(first) and type(first[0]) in (int, float)
+    try:
+        return pa.array(values, pa.list_(pa.float64()) if is_vector else None)
+    except (pa.ArrowException, OverflowError, ValueError, TypeError, RecursionError):
+        return pa.array([_as_text(value) for value in values], MIXED)
+
+
+def _as_text(value: Any) -> str | None:
+    if value is None:
+        return None
+    if isinstance(value, date | Decimal | str):
+        return re.sub("[\ud800-\udfff]", "\ufffd", str(value))
+    try:
+        return json.dumps(
+            value.tolist() if isinstance(value, np.ndarray | np.generic) else value, default=str
+        )
+    except (RecursionError, ValueError):
+        return f"a value nested more than {MAX_DEPTH} deep"
