@@ -9,6 +9,7 @@ from apache_beam.coders import PickleCoder
 from subflock import P3C, InputError
 from subflock.models.block import Block
 from subflock.models.p3c.published import search, significance
+from subflock.models.p3c.settings import P3CSettings
 from subflock.models.p3c.steps import first_step as first_p3c_step
 from subflock.models.rphash.settings import RPHashSettings
 from subflock.models.rphash.steps import first_step as first_rphash_step
@@ -17,8 +18,8 @@ from subflock.models.steps import PassAccumulator
 
 def summary_megabytes(rows: np.ndarray, k: int | None) -> float:
     """What a worker sends after the first pass of RPHash or, without k, of P3C+."""
-    step = first_rphash_step(RPHashSettings(n_clusters=k)) if k else first_p3c_step("adaptive", 0)
-    return len(PickleCoder().encode(PassAccumulator(step).add_strictly(Block(rows)))) / 1e6
+    step = first_rphash_step(RPHashSettings(n_clusters=k)) if k else first_p3c_step(P3CSettings())
+    return len(PickleCoder().encode(PassAccumulator().add_strictly(step, Block(rows)))) / 1e6
 
 
 def core_counts(rows: np.ndarray, threshold: float, *, effect_size: bool) -> tuple[float, float]:

@@ -27,12 +27,10 @@ def tracked(
     windows: Iterable[np.ndarray], clusters: ClusterCount, metric: str
 ) -> Iterator[RPHashModel]:
     step: Any = first_step(RPHashSettings(n_clusters=clusters, metric=metric))
-    fleet = KeyedTrackers(TrackingSettings())
+    fleet = KeyedTrackers(TrackingSettings(3 * 10**6))
     for at, rows in enumerate(windows):
-        scan = PassAccumulator(step).add_strictly(Block(rows))
-        yield fleet.update(
-            None, step.coreset(scan.summary, scan.names, len(rows)), at * 10**6, (at + 1) * 10**6
-        )
+        scan = PassAccumulator().add_strictly(step, Block(rows))
+        yield fleet.update(None, step.coreset_of(scan), at * 10**6, (at + 1) * 10**6)
 
 
 def steadiness(rows: np.ndarray, clusters: ClusterCount, metric: str) -> tuple[list[float], int]:

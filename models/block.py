@@ -1,5 +1,6 @@
 """Rows in transit: a matrix that knows where it came from, and the record of a row left out."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -13,34 +14,69 @@ MAX_WIDTH = 100_000
 # Squares of longer rows, summed over many of them, would overflow float64.
 _MAX_SQUARED_LENGTH = 1e200
 _MAX_VALUE = 1e97
-_PER_ROW = ("values", "weights", "rows", "ids", "times", "keys", "extras")
+_PER_ROW = ("values", "weights", "rows", "ids", "times", "keys", "extras", "beyond_limits")
 
 
 class Reject(NamedTuple):
-    """A row that was left out. `record` is its content, where no file and row lead back to it."""
+    """A row that was left out.
+
+    Attributes:
+        reason: Why, in a sentence.
+        file: The file or the partition that it came from.
+        row: Its number there, from 0.
+        id: The value of its id field.
+        record: Its content, where no file and row lead back to it.
+        row_count: Set if this record stands for several rows that had already been summarized.
+    """
 
     reason: str
     file: str | None = None
     row: int | None = None
     id: Any = None
     record: Any = None
+    row_count: int | None = None
+
+
+class LateRow(Reject):
+    """A row that came after all its windows had closed."""
+
+
+class SkippedRows(Reject):
+    """`row_count` rows that were passed over on purpose: tombstones, or a baseline's usual rows."""
 
 
 @dataclass(frozen=True)
 class Block:
-    """A float32 or float64 matrix. Every other field is optional, and most are one item a row."""
+    """Rows as a matrix, with what is known of each. Every field but `values` is optional.
+
+    Attributes:
+        values: float32 or float64, of shape (rows, columns).
+        columns: The columns' names.
+        weights: Each row's weight.
+        file: The file or the partition that the rows came from.
+        rows: Each row's number there.
+        ids: An Arrow array, which keeps the ids' own type.
+        times: Each row's event time, in microseconds since 1970.
+        keys: Each row's key, as text or None.
+        extras: An Arrow table of the input's other columns that go on to the output.
+        typical: Set if NaN is a gap to be worked around: a usual value for each column.
+        beyond_limits: Whether each row is far outside a column of a baseline.
+
+    Example:
+        >>> Block(np.zeros((100, 2)), columns=("age", "income"))
+    """
 
     values: np.ndarray
     columns: tuple[str, ...] | None = None
     weights: np.ndarray | None = None
     file: str | None = None
     rows: np.ndarray | None = None
-    ids: Any = None  # An Arrow array, which keeps the ids' own type.
-    times: np.ndarray | None = None  # Microseconds since 1970.
+    ids: Any = None
+    times: np.ndarray | None = None
     keys: np.ndarray | None = None
-    extras: Any = None  # An Arrow table of the input's columns that ride along to the output.
-    # Set if NaN stands for a gap to be worked around: a usual value for each column.
+    extras: Any = None
     typical: np.ndarray | None = None
+    beyond_limits: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -89,6 +125,20 @@ class Block:
             None if self.ids is None else self.ids[position].as_py(),
             None if self.file else self.values[position].tolist(),
         )
+
+    def within(self, max_bytes: int) -> list["Block"]:
+        """The rows in order, in blocks of up to this size."""
+        rows = max(1, max_bytes // (self.width * self.values.itemsize))
+        return [self.take(slice(first, first + rows)) for first in range(0, len(self), rows)]
+
+    def by_key(self) -> list[tuple[Any, "Block"]]:
+        """The rows of each key, in the order in which the keys first come."""
+        if self.keys is None:
+            return [(None, self)] if len(self) else []
+        places = defaultdict(list)
+        for place, key in enumerate(self.keys.tolist()):
+            places[key].append(place)
+        return [(key, self.take(np.array(own))) for key, own in places.items()]
 
     def allowing_gaps(self) -> "Block":
         """Makes NaN in an array a gap. For files the reader's policy has decided."""

@@ -3,18 +3,29 @@
 import io
 import os
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass, field, fields, replace
-from typing import Any, BinaryIO, ClassVar, Self
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass, field, replace
+from typing import Any, BinaryIO, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from subflock.models.block import Block, Reject, as_matrix, default_names, wrong_width
+from subflock.models.block import (
+    Block,
+    LateRow,
+    Reject,
+    SkippedRows,
+    as_matrix,
+    default_names,
+    wrong_width,
+)
 from subflock.models.errors import InputError
-from subflock.models.storage import list_of, write_record
-from subflock.notebook import CLUSTERS_DISPLAYED, cluster_table
+from subflock.notebook import cluster_table
 from subflock.wording import counted
 
 NOISE = -1
+# A value stored as float32 in one file and as float64 in another differs by up to this share.
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -31,96 +42,149 @@ class RowCounts:
         return self.used + self.rejected + self.late + self.skipped
 
     def __add__(self, other: "RowCounts") -> "RowCounts":
-        return RowCounts(
-            **{name: count + getattr(other, name) for name, count in asdict(self).items()}
-        )
+        return RowCounts(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+
+    @classmethod
+    def of(cls, rejects: Iterable[Reject]) -> "RowCounts":
+        """The rows that these records stand for."""
+        counts = Counter[type]()
+        for reject in rejects:
+            counts[type(reject)] += reject.row_count or 1
+        return cls(0, counts[Reject], counts[LateRow], counts[SkippedRows])
+
+    def require_mostly_used(self, example: str) -> None:
+        """Raises if under half of the rows were used, not counting those skipped."""
+        if (unused := self.rejected + self.late) > self.used:
+            raise InputError(
+                f"{unused:,} of {unused + self.used:,} rows cannot be used; for example, {example}"
+            )
 
     def describe(self, *, stream: bool = False) -> dict[str, int]:
         counts = {"read": self.read, "used": self.used, "rejected": self.rejected}
         return counts | ({"late": self.late, "skipped": self.skipped} if stream else {})
 
 
+class Limit(NamedTuple):
+    """A row with a value outside this range is unlike every row that a model was fitted on."""
+
+    column: str
+    low: float
+    high: float
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Model(ABC):
-    """Cluster i has the id `ids[i]` and `sizes[i]` rows."""
+    """Fitted clusters, which can label rows, describe themselves and be saved.
 
-    # Subclasses name their Avro record, and add their own fields to these.
+    Attributes:
+        columns: The names of the columns that it reads.
+        ids: Each cluster's id, of shape (clusters,).
+        sizes: The rows in each cluster, of the same shape.
+        rows: What became of the rows that it was fitted on.
+        limits: For telling outliers. They may name columns that were left out as constant.
+        strict: Whether outliers are labelled as noise; see `with_noise`.
+
+    Example:
+        >>> model = subflock.RPHash(10).fit(X).model_
+        >>> model.assign(X[:3])
+        >>> model.save("model.avro")
+    """
+
     algorithm: ClassVar[str]
-    saved_fields: ClassVar[dict[str, Any]] = {
-        "columns": list_of("string"),
-        "ids": list_of("long"),
-        "sizes": list_of("long"),
-        "rows": {"type": "map", "values": "long"},
-    }
-
-    # Whether NaN in an array is a gap, and no fault.
-    takes_gaps: ClassVar[bool] = False
+    takes_gaps: ClassVar[bool] = False  # Whether NaN in an array is a gap, and no fault.
 
     columns: tuple[str, ...]
     ids: np.ndarray
     sizes: np.ndarray
     rows: RowCounts = field(default_factory=RowCounts)
+    limits: tuple[Limit, ...] = ()
+    strict: bool = False
 
     @property
     def directional(self) -> bool:
+        """Whether only a row's direction counts."""
         return False
 
-    @abstractmethod
+    @property
+    def watched_columns(self) -> tuple[str, ...]:
+        """The columns, besides its own, in which it looks for outliers if the rows have them."""
+        own = set(self.columns)
+        return tuple(
+            limit.column for limit in self.limits if self.strict and limit.column not in own
+        )
+
     def label(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
-        """Cluster ids and scores for a block that `admit` returned."""
+        """Cluster ids and scores, each of shape (rows,), for a block that `admit` returned."""
+        labels, scores = self._label(block)
+        if block.beyond_limits is not None:
+            labels[block.beyond_limits] = NOISE
+        return labels, scores
+
+    @abstractmethod
+    def _label(self, block: Block) -> tuple[np.ndarray, np.ndarray]: ...
 
     def with_noise(self) -> Self:
         """The same model, labelling as noise each row that is unlike all its clusters."""
-        return self
+        return replace(self, strict=True)
+
+    def outliers(self, block: Block) -> tuple[Block, list[Reject], int]:
+        """The rows that it labels as noise, those that it cannot label, and how many others."""
+        admitted, refused = self.admit(replace(block, rows=np.arange(len(block))))
+        assert admitted.rows is not None
+        places = admitted.rows[self.label(admitted)[0] == NOISE if len(admitted) else slice(0)]
+        rejects = [block.reject(row.row or 0, row.reason) for row in refused]
+        return block.take(places), rejects, len(admitted) - len(places)
 
     def headline(self) -> str:
+        """How many clusters it has, in a line for people."""
         columns = counted(len(self.columns), "column")
         if not len(self.ids):
             return f"No structure: no group of rows stands out in {columns}."
         return f"{counted(len(self.ids), 'cluster')} in {columns}"
 
-    def warnings(self) -> list[str]:
-        """Reasons to doubt the clusters, in the command's terms."""
-        return []
-
     def _repr_html_(self) -> str:
-        """For notebooks."""
-        shares = self.sizes / max(1, self.rows.used)
-        rows = [
-            (self.ids[index], shares[index], self.summarize_cluster(index, brief=True))
-            for index in range(min(len(self.ids), CLUSTERS_DISPLAYED))
-        ]
-        return cluster_table(self.headline(), rows, len(self.ids) - len(rows))
+        return cluster_table(self)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.headline()}>"
 
     @abstractmethod
     def summarize_cluster(self, index: int, *, brief: bool = False) -> str:
-        """A line for people."""
+        """The cluster at this place in `ids`, in a line for people."""
 
     @abstractmethod
     def _describe_cluster(self, index: int) -> dict[str, Any]: ...
 
     def assign(self, rows: Any) -> np.ndarray:
-        """The cluster id of each row of an array or a data frame; -1 is noise."""
-        names = getattr(rows, "columns", ())
-        if (
-            len(names)
-            and all(isinstance(name, str) for name in names)
-            and self._matches_by_name(tuple(names))
-        ):
-            self._positions_in(tuple(names))
-            rows = rows[list(self.columns)]
-        block, rejects = self.admit(Block(as_matrix(rows)))
+        """Labels rows.
+
+        Args:
+            rows: An array of shape (rows, columns), or a data frame, which is matched by name.
+
+        Returns:
+            Each row's cluster id, of shape (rows,). -1 is noise.
+
+        Raises:
+            InputError: If a column is missing, or a row cannot be labelled.
+        """
+        names, columns = tuple(getattr(rows, "columns", ())), None
+        if names and all(isinstance(name, str) for name in names) and self._matches_by_name(names):
+            self._positions_in(names)
+            columns = (*self.columns, *(name for name in self.watched_columns if name in names))
+            rows = rows[list(columns)]
+        block, rejects = self.admit(Block(as_matrix(rows), columns))
         if rejects:
             raise InputError(f"{len(rejects)} of the rows cannot be assigned: {rejects[0].reason}")
         return self.label(block)[0]
 
     def admit(self, block: Block) -> tuple[Block, list[Reject]]:
         """The block in the model's columns, less the rows that cannot be labelled."""
-        if block.columns and block.columns != self.columns and self._matches_by_name(block.columns):
-            positions = self._positions_in(block.columns)
+        is_named = bool(block.columns) and self._matches_by_name(block.names)
+        if self.strict and (is_named or block.width == len(self.columns)):
+            names = block.names if is_named else self.columns
+            block = replace(block, beyond_limits=self._beyond_limits(block.values, names))
+        if is_named and block.columns != self.columns:
+            positions = self._positions_in(block.names)
             typical = None if block.typical is None else block.typical[positions]
             block = replace(
                 block,
@@ -134,6 +198,13 @@ class Model(ABC):
         if self.takes_gaps:
             block = block.allowing_gaps()
         return block.screened(directional=self.directional)
+
+    def _beyond_limits(self, values: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
+        ranges = {column: (low, high) for column, low, high in self.limits}
+        places = [place for place, name in enumerate(names) if name in ranges]
+        low, high = np.array([ranges[names[place]] for place in places]).reshape(-1, 2).T
+        slack, values = _ROUNDING * np.maximum(np.abs(low), np.abs(high)), values[:, places]
+        return ((values < low - slack) | (values > high + slack)).any(axis=1)
 
     def _matches_by_name(self, names: tuple[str, ...]) -> bool:
         return set(names) >= set(self.columns) or not (
@@ -155,6 +226,7 @@ class Model(ABC):
         return self
 
     def clusters(self) -> list[dict[str, Any]]:
+        """Each cluster's `id`, `size` and description, as in `clusters.json`."""
         return [
             {"id": int(self.ids[index]), "size": int(self.sizes[index])}
             | self._describe_cluster(index)
@@ -168,43 +240,17 @@ class Model(ABC):
 
     def save(self, target: str | os.PathLike[str] | BinaryIO) -> None:
         """Writes versioned Avro to a local path or an open file; `subflock.load` reads it."""
-        special = self._to_record()
-        plain = {
-            name: _plain(getattr(self, name)) for name in self.saved_fields if name not in special
-        }
-        write_record(target, self.algorithm, self.saved_fields, plain | special)
+        from subflock.models.stored.models import write_model  # It imports every kind of model.
+
+        write_model(self, target)
 
     def to_bytes(self) -> bytes:
+        """What `save` would write."""
         self.save(buffer := io.BytesIO())
         return buffer.getvalue()
-
-    @classmethod
-    def from_record(cls, record: dict[str, Any]) -> Self:
-        special = cls._from_record(record)
-        plain = {field.name for field in fields(cls)} & (record.keys() - special.keys())
-        given = {name: record[name] for name in plain}
-        given |= {name: np.array(value) for name, value in given.items() if isinstance(value, list)}
-        given |= {name: given[name].astype(np.int64) for name in ("ids", "sizes")}
-        given |= {"columns": tuple(record["columns"]), "rows": RowCounts(**record["rows"])}
-        return cls(**given, **special)
-
-    def _to_record(self) -> dict[str, Any]:
-        """The saved fields that are not simply attributes."""
-        return {}
-
-    @classmethod
-    def _from_record(cls, record: dict[str, Any]) -> dict[str, Any]:
-        """The attributes that are not simply saved fields."""
-        return {}
 
 
 def is_positional(names: tuple[str, ...]) -> bool:
     """Whether these names only number the values of one vector: `x0, x1` or `v[0], v[1]`."""
     stem = names[0].removesuffix("[0]")
     return names in (default_names(len(names)), tuple(f"{stem}[{i}]" for i in range(len(names))))
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, RowCounts):
-        return asdict(value)
-    return value.tolist() if isinstance(value, np.ndarray) else value

@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -12,8 +12,11 @@ from subflock.models.block import Block, Reject, default_names, wrong_width
 from subflock.models.errors import InputError
 from subflock.models.model import Model, RowCounts
 
-_MAX_SHAPES = 8
-_WITNESSES = 64
+# These bound what a pass keeps of rows whose columns differ from most rows'.
+_MOST_COLUMN_GROUPS = 8
+_FIRST_ROWS_KEPT = 64
+
+Columns = tuple[str, ...] | int  # Their names or, if they have none, their number.
 
 
 class Summary(Protocol):
@@ -26,190 +29,203 @@ class Summary(Protocol):
 S = TypeVar("S", bound=Summary)
 
 
+def merged(accumulator: S | None, summary: S) -> S:
+    """Changes the accumulator, if there is one yet, and never the summary."""
+    if accumulator is None:
+        return deepcopy(summary)
+    accumulator.merge(summary)
+    return accumulator
+
+
+class Pass(NamedTuple):
+    """A place in a fit's graph, which runs any step that has this type of summary."""
+
+    name: str
+    summary_type: type
+
+
 class Step(ABC, Generic[S]):
     """One pass of a fit. Steps are immutable, and workers get them as a side input."""
 
+    summary_type: ClassVar[type]
     # Whether NaN in an array is a gap, and no fault. For files the reader's policy decides.
     takes_gaps: ClassVar[bool] = False
 
     @property
     def directional(self) -> bool:
+        """Whether only a row's direction counts, so that a zero row cannot be used."""
         return False
 
     @property
-    def passes(self) -> int:
-        """Of a fit's first step: the most passes that the whole fit can take."""
-        return 1
+    def passes(self) -> list[Pass]:
+        """Of a fit's first step: every pass that the fit may need, in order."""
+        return [Pass("Sketch", self.summary_type)]
 
     def checks(self, block: Block) -> bool:
         """Whether `add` would itself refuse this block's bad rows, which saves a look at them."""
         return False
 
-    @abstractmethod
-    def empty(self, width: int) -> S: ...
+    def screened(self, block: Block) -> tuple[Block, list[Reject]]:
+        """The rows that `add` can take, and the others."""
+        block = block.allowing_gaps() if self.takes_gaps else block
+        return block.screened(directional=self.directional)
 
     @abstractmethod
-    def add(self, summary: S, block: Block) -> None: ...
+    def empty(self, width: int) -> S:
+        """The summary of no rows."""
+
+    @abstractmethod
+    def add(self, summary: S, block: Block) -> None:
+        """Makes the summary stand for the block's rows too."""
 
     @abstractmethod
     def advance(self, summary: S, columns: tuple[str, ...], rows: int) -> "Step[Any] | Model":
         """The next step or the result, from the summary of all the rows, which it leaves as is."""
 
 
+class Progress(NamedTuple):
+    """A fit between two passes: its next step, and the columns and rows that the first one found."""
+
+    step: Step[Any]
+    columns: tuple[str, ...]
+    rows: RowCounts
+
+    def advance(self, summary: Any) -> "Progress | Model":
+        following = self.step.advance(summary, self.columns, self.rows.used)
+        if isinstance(following, Model):
+            return replace(following, rows=self.rows)
+        return self._replace(step=following)
+
+
 @dataclass
-class _Shape:
-    """The rows that have one set of columns. Its first few are kept in case they are the odd ones."""
+class ColumnGroup:
+    """The rows that have the same columns. The first few are kept, in case they are the odd ones."""
 
+    columns: Columns
     summary: Any
-    rows: int
-    witnesses: list[Reject]
+    rows: int = 0
+    first_rows: list[Reject] = field(default_factory=list)
 
 
-Columns = tuple[str, ...] | int
-
-
+@dataclass
 class PassAccumulator:
-    """A step's progress over some rows, with the account of those it could not use.
+    """A first pass's summary of some rows, with the account of those that it could not use.
 
-    Where rows disagree on their columns, none can be judged until all are in: the majority wins.
+    Where rows disagree on their columns, each group has a summary of its own, and once all the rows
+    are in, the largest group wins.
     """
 
-    def __init__(self, step: Step[Any], columns: tuple[str, ...] | None = None) -> None:
-        self.step = step
-        self.columns = columns
-        self.shapes: dict[Columns, _Shape] = {}
-        self.rejected = 0
-        self.first_reason = ""
-
-    @classmethod
-    def resumed(cls, step: Step[Any], columns: Columns, summary: Any, rows: int) -> Self:
-        scan = cls(step)
-        scan.shapes[columns] = _Shape(summary, rows, [])
-        return scan
+    groups: list[ColumnGroup] = field(default_factory=list)
+    rejected: int = 0
+    first_reason: str = ""
 
     @property
-    def summary(self) -> Any:
-        return self.shapes[self.majority].summary
-
-    def fresh(self) -> "PassAccumulator":
-        return PassAccumulator(self.step, self.columns)
+    def majority(self) -> ColumnGroup:
+        return max(self.groups, key=lambda group: (group.rows, str(group.columns)))
 
     @property
     def rows(self) -> RowCounts:
-        counts = [shape.rows for shape in self.shapes.values()]
+        counts = [group.rows for group in self.groups]
         used = max(counts, default=0)
         return RowCounts(used, self.rejected + sum(counts) - used)
 
-    def add(self, item: Block | Reject) -> list[Reject]:
+    def add(self, step: Step[Any], item: Block | Reject) -> list[Reject]:
         """Takes in a block or counts a reject. Returns whatever was rejected."""
-        rejects = [item] if isinstance(item, Reject) else self._add_block(item)
+        rejects = [item] if isinstance(item, Reject) else self._add_block(step, item)
         self.rejected += len(rejects)
         self.first_reason = self.first_reason or (rejects[0].reason if rejects else "")
         return rejects
 
-    def _add_block(self, block: Block) -> list[Reject]:
-        key = block.columns or block.width
-        if reason := self._misfit(block, key):
+    def _add_block(self, step: Step[Any], block: Block) -> list[Reject]:
+        columns = block.columns or block.width
+        is_full = len(self.groups) >= _MOST_COLUMN_GROUPS and not self._group(columns)
+        if is_full and len(block) <= self.rows.used:
+            reason = _difference(columns, self.majority.columns)
             return block.without(np.ones(len(block), np.bool_), lambda _: reason)[1]
-        if self.step.takes_gaps:
-            block = block.allowing_gaps()
-        block, rejects = block.screened(directional=self.step.directional)
+        block, rejects = step.screened(block)
         if len(block):
-            self.add_screened(block)
+            self.add_screened(step, block)
         return rejects
 
-    def add_strictly(self, block: Block) -> Self:
-        """For arrays, where a bad row is an error that leaves the scan as it was."""
-        self.add_screened(
-            block if self.step.checks(block) else block.checked(directional=self.step.directional)
-        )
+    def add_strictly(self, step: Step[Any], block: Block) -> Self:
+        """For arrays, where a bad row is an error that leaves the summary as it was."""
+        checked = block if step.checks(block) else block.checked(directional=step.directional)
+        return self.add_screened(step, checked)
+
+    def add_screened(self, step: Step[Any], block: Block) -> Self:
+        columns = block.columns or block.width
+        if not (group := self._group(columns)):
+            self.groups.append(group := ColumnGroup(columns, step.empty(block.width)))
+        step.add(group.summary, block)
+        if len(block) <= _FIRST_ROWS_KEPT - group.rows:
+            group.first_rows += [block.reject(row, "") for row in range(len(block))]
+        group.rows += len(block)
         return self
 
-    def add_screened(self, block: Block) -> None:
-        key = block.columns or block.width
-        if key not in self.shapes:
-            self.shapes[key] = _Shape(self.step.empty(block.width), 0, [])
-        shape = self.shapes[key]
-        self.step.add(shape.summary, block)
-        if len(block) <= _WITNESSES - shape.rows:
-            shape.witnesses += [block.reject(row, "") for row in range(len(block))]
-        shape.rows += len(block)
+    def _group(self, columns: Columns) -> ColumnGroup | None:
+        return next((group for group in self.groups if group.columns == columns), None)
 
-    def _misfit(self, block: Block, key: Columns) -> str | None:
-        if self.columns and block.names != self.columns:
-            return _difference(key, self.columns)
-        if (
-            len(self.shapes) >= _MAX_SHAPES
-            and key not in self.shapes
-            and len(block) <= self.rows.used
-        ):
-            return _difference(key, self.majority)
-        return None
-
-    def merge(
-        self, other: "PassAccumulator", merge_summaries: Callable[[Any, Any], object] | None = None
-    ) -> None:
+    def merge(self, other: Self, merge_summary: Callable[[Any, Any], Any] = merged) -> None:
+        """`merge_summary` has the form of a CombineFn's `add_input`."""
         self.rejected += other.rejected
         self.first_reason = self.first_reason or other.first_reason
-        for key, theirs in other.shapes.items():
-            if ours := self.shapes.get(key):
-                (merge_summaries or type(ours.summary).merge)(ours.summary, theirs.summary)
-                ours.rows += theirs.rows
-                ours.witnesses = (ours.witnesses + theirs.witnesses)[:_WITNESSES]
-            else:
-                self.shapes[key] = deepcopy(theirs)
+        for theirs in other.groups:
+            if not (ours := self._group(theirs.columns)):
+                self.groups.append(ours := ColumnGroup(theirs.columns, None))
+            ours.summary = merge_summary(ours.summary, theirs.summary)
+            ours.rows += theirs.rows
+            ours.first_rows = (ours.first_rows + theirs.first_rows)[:_FIRST_ROWS_KEPT]
 
-    @property
-    def majority(self) -> Columns:
-        return max(self.shapes, key=lambda key: (self.shapes[key].rows, str(key)))
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return _names(self.majority)
+    def shrink(self, max_bytes: int, points_a_cluster: int = 0) -> Self:
+        """Holds a stream's summaries to this size together, or to so many points for each cluster."""
+        total = sum(group.rows for group in self.groups)
+        for group in self.groups:
+            allowed = max(
+                max_bytes, 8 * points_a_cluster * group.summary.n_clusters * group.summary.width
+            )
+            group.summary.shrink(allowed * group.rows // total)
+        return self
 
     def outvoted(self) -> list[Reject]:
         """Rejects for the rows whose columns differ from most rows'."""
-        rejects = []
-        for key, shape in self.shapes.items():
-            if key != self.majority:
-                reason = _difference(key, self.majority)
-                rejects += [witness._replace(reason=reason) for witness in shape.witnesses]
-                if more := shape.rows - len(shape.witnesses):
-                    rejects.append(Reject(f"{reason} ({more} more rows)"))
-        return rejects
+        return [
+            reject
+            for group in self.groups
+            if group is not self.majority
+            for reject in _rejects(group, _difference(group.columns, self.majority.columns))
+        ]
 
-    def evict_outvoted(self) -> list[Reject]:
-        """Removes those rows from the scan and from its account."""
-        rejects = self.outvoted()
-        self.shapes = {self.majority: self.shapes[self.majority]} if self.shapes else {}
-        return rejects
-
-    def advance(self) -> "PassAccumulator | Model":
-        """An empty scan of the next step, or the model. Needs at least one used row."""
-        following = self.step.advance(self.summary, self.names, self.rows.used)
-        return (
-            replace(following, rows=self.rows)
-            if isinstance(following, Model)
-            else PassAccumulator(following, self.names)
+    def unusable(self) -> list[Reject]:
+        """Rejects for a window's outvoted rows, and for all the others if none has any weight."""
+        is_weightless = self.groups and not getattr(self.majority.summary, "has_weight", True)
+        others = (
+            _rejects(self.majority, "every weight in its window is zero") if is_weightless else []
         )
+        return self.outvoted() + others
+
+    def progress(self, step: Step[Any]) -> Progress:
+        """Needs at least one used row."""
+        return Progress(step, _names(self.majority.columns), self.rows)
+
+    def advance(self, step: Step[Any]) -> Progress | Model:
+        return self.progress(step).advance(self.majority.summary)
 
     def require_mostly_used(self) -> None:
         if not self.rows.read:
             raise InputError("the input has no rows")
-        require_mostly_used(
-            self.rows, self.first_reason or "".join(r.reason for r in self.outvoted()[:1])
-        )
+        example = self.first_reason or "".join(reject.reason for reject in self.outvoted()[:1])
+        self.rows.require_mostly_used(example)
 
 
-def require_mostly_used(rows: RowCounts, example: str) -> None:
-    if rows.rejected > rows.used:
-        raise InputError(
-            f"{rows.rejected:,} of {rows.read:,} rows cannot be used; for example, {example}"
-        )
+def _rejects(group: ColumnGroup, reason: str) -> list[Reject]:
+    rejects = [row._replace(reason=reason) for row in group.first_rows]
+    if more := group.rows - len(rejects):
+        rejects.append(Reject(f"{reason} ({more} more rows)", row_count=more))
+    return rejects
 
 
-def _names(key: Columns) -> tuple[str, ...]:
-    return default_names(key) if isinstance(key, int) else key
+def _names(columns: Columns) -> tuple[str, ...]:
+    return default_names(columns) if isinstance(columns, int) else columns
 
 
 def _difference(found: Columns, expected: Columns) -> str:

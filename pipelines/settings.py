@@ -1,28 +1,73 @@
-"""From a job's options to the settings that the transforms take."""
+"""What each job is to do, as typed values. The local stream takes these too, so they need no Beam."""
 
-from argparse import Namespace
-from dataclasses import fields
+from dataclasses import dataclass
 from typing import Any
 
-from subflock.io.columns.choice import ColumnChoice
+from subflock.io.decoding import Decoder
+from subflock.io.destinations import Destinations
+from subflock.io.input import Input
+from subflock.models.errors import InputError
 from subflock.models.model import Model
+from subflock.models.p3c.settings import P3CSettings
+from subflock.models.rphash.settings import RPHashSettings
+from subflock.models.rphash.steps import SketchStep, first_step
+from subflock.models.stream.keys import KeyLimit
+from subflock.models.stream.windowing import Windowing
+from subflock.models.tracking.keyed import TrackingSettings
+from subflock.models.tracking.state import lifetime
 
 
-def column_choice(options: Namespace, model: Model | None = None) -> ColumnChoice:
-    given = {
-        field.name: getattr(options, field.name)
-        for field in fields(ColumnChoice)
-        if field.name in options
-    }
-    return ColumnChoice(
-        **given, gaps_are_harmless=options.command == "p3c" or bool(model and model.takes_gaps)
-    )
+@dataclass(frozen=True, kw_only=True)
+class FileJob:
+    """Fits a model to files with the settings in `work`, or labels them with the model in it."""
+
+    input: Input
+    work: RPHashSettings | P3CSettings | Model
+    output: str
+    output_format: str = "parquet"
+    parts: int | None = None
+    assigns: bool = True
 
 
-def rphash_settings(options: Namespace) -> dict[str, Any]:
-    shared = {
-        name: getattr(options, name)
-        for name in ("variant", "metric", "scale", "noise", "refine", "seed")
-        if name in options
-    }
-    return {"n_clusters": options.clusters} | shared
+@dataclass(frozen=True, kw_only=True)
+class StreamSettings:
+    """How a stream is clustered."""
+
+    rphash: RPHashSettings
+    windowing: Windowing
+    tracking: TrackingSettings
+    max_keys: int
+
+    def __post_init__(self) -> None:
+        self.key_limit()
+        if not isinstance(self.step, SketchStep):
+            raise InputError(
+                "the paper variant needs a second pass to scale, which a stream cannot give"
+            )
+
+    @property
+    def step(self) -> Any:
+        return first_step(self.rphash)
+
+    def key_limit(self) -> KeyLimit:
+        kept = lifetime(self.tracking.half_life, self.windowing.slide)
+        return KeyLimit(self.max_keys, self.windowing, kept)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StreamJob:
+    """Clusters a stream with the settings in `work`, or labels it with the model in it."""
+
+    source: str
+    replay: Input | None  # The source, if it is files.
+    waits_for_all_rows: bool  # Of a replay: whether no row is late, however far out of order.
+    decoder: Decoder
+    work: StreamSettings | Model
+    destinations: Destinations
+    output_format: str = "parquet"
+    kafka_config: str | None = None
+    start: str = "earliest"
+    expansion_service: str | None = None
+    checkpoint: str | None = None
+    bindings: dict[str, Any]  # What must not change between the runs of one checkpoint.
+    stop_after_idle: int | None = None

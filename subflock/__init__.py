@@ -10,7 +10,7 @@ from subflock.lazy import lazy_names
 if TYPE_CHECKING:
     from subflock.estimators import P3C, RPHash
     from subflock.models.errors import InputError
-    from subflock.models.loading import load
+    from subflock.models.stored.models import load
 
 __version__ = "0.1.0"
 __all__ = ["P3C", "InputError", "RPHash", "load"]
@@ -22,7 +22,7 @@ __getattr__ = lazy_names(
         "InputError": "models.errors",
         "P3C": "estimators",
         "RPHash": "estimators",
-        "load": "models.loading",
+        "load": "models.stored.models",
     },
 )
 

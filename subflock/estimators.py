@@ -12,13 +12,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from subflock.models.block import Block, as_matrix
 from subflock.models.errors import InputError
-from subflock.models.model import NOISE, Model
+from subflock.models.model import NOISE, Model, RowCounts
 from subflock.models.p3c.model import P3CModel
+from subflock.models.p3c.settings import P3CSettings
 from subflock.models.p3c.steps import first_step as first_p3c_step
 from subflock.models.rphash.model import RPHashModel
 from subflock.models.rphash.settings import ClusterCount, RPHashSettings
 from subflock.models.rphash.steps import MeasureStep, first_step, refined
-from subflock.models.steps import PassAccumulator, Step
+from subflock.models.steps import PassAccumulator, Progress, Step
 from subflock.wording import listed
 
 
@@ -62,24 +63,24 @@ def _require_numeric_columns(X: Any) -> None:
             )
 
 
-def _finish(start: Step[Any] | Model, block: Block) -> Any:
-    """The model, after any passes over rows that have been checked."""
-    state = start if isinstance(start, Model) else PassAccumulator(start)
-    while isinstance(state, PassAccumulator):
-        state.add_screened(block)
-        state = state.advance()
+def _finish(state: Progress | Model, block: Block) -> Any:
+    """The model, after any further passes over rows that have been checked."""
+    while isinstance(state, Progress):
+        summary = state.step.empty(block.width)
+        state.step.add(summary, block)
+        state = state.advance(summary)
     return state
 
 
-class _Progress:
-    """A sketch, and the model that is worked out from it only when someone asks."""
+class _Sketched:
+    """A pass's summary, and the model that is worked out from it only when someone asks."""
 
-    def __init__(self, scan: PassAccumulator) -> None:
-        self.scan = scan
+    def __init__(self, step: Step[Any], rows: PassAccumulator, block: Block) -> None:
+        self.step, self.rows = step, rows.add_strictly(step, block)
 
     @cached_property
     def model(self) -> Any:
-        return self.scan.advance()
+        return self.rows.advance(self.step)
 
 
 class RPHash(_Clusterer):
@@ -125,9 +126,10 @@ class RPHash(_Clusterer):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         block = self._block(X, reset=True, sample_weight=sample_weight)
         settings = self._settings()
-        progress = _Progress(self._start(settings, block).add_strictly(block))
-        progress.model = _finish(refined(progress.model, settings), block)
-        self._progress = progress
+        sketched = _Sketched(self._first_step(settings, block), PassAccumulator(), block)
+        if not isinstance(following := refined(sketched.model, settings), Model):
+            sketched.model = _finish(sketched.rows.progress(following), block)
+        self._sketched = sketched
         if dominant := self.model_.dominant_columns():
             warnings.warn(
                 f"{', '.join(dominant[:5])} will decide nearly everything; try scale=True",
@@ -138,10 +140,12 @@ class RPHash(_Clusterer):
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Adds rows. Centres are worked out when next read, so a call costs only its own rows."""
-        started = hasattr(self, "_progress")
+        started = hasattr(self, "_sketched")
         block = self._block(X, reset=not started, sample_weight=sample_weight)
-        scan = self._progress.scan if started else self._start(self._settings(), block)
-        self._progress = _Progress(scan.add_strictly(block))
+        step = self._sketched.step if started else self._first_step(self._settings(), block)
+        self._sketched = _Sketched(
+            step, self._sketched.rows if started else PassAccumulator(), block
+        )
         for stale in ("labels_", "inertia_"):
             self.__dict__.pop(stale, None)
         return self
@@ -158,7 +162,7 @@ class RPHash(_Clusterer):
     @property
     def model_(self) -> RPHashModel:
         check_is_fitted(self)
-        model: RPHashModel = self._progress.model
+        model: RPHashModel = self._sketched.model
         return model
 
     @property
@@ -170,7 +174,7 @@ class RPHash(_Clusterer):
         return self.model_.confidence
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_progress")
+        return hasattr(self, "_sketched")
 
     def _settings(self) -> RPHashSettings:
         chosen = {
@@ -178,9 +182,11 @@ class RPHash(_Clusterer):
         }
         return RPHashSettings(**chosen, seed=self._seed())
 
-    def _start(self, settings: RPHashSettings, block: Block) -> PassAccumulator:
-        scan: Any = PassAccumulator(first_step(replace(settings, refine=0)))
-        return scan.add_strictly(block).advance() if isinstance(scan.step, MeasureStep) else scan
+    def _first_step(self, settings: RPHashSettings, block: Block) -> Step[Any]:
+        step = first_step(replace(settings, refine=0))
+        if isinstance(step, MeasureStep):
+            return _Sketched(step, PassAccumulator(), block).model.step
+        return step
 
     def _measure(self, block: Block) -> tuple[np.ndarray, float]:
         _, labels, distances = self.model_.locate(block.values, gaps=False)
@@ -211,7 +217,8 @@ class P3C(_Clusterer):
         """NaN is a missing value, which counts neither for nor against any cluster."""
         block = self._block(X, reset=True)
         block = block.allowing_gaps().checked()
-        self.model_: P3CModel = _finish(first_p3c_step(self.variant, self._seed()), block)
+        step = first_p3c_step(P3CSettings(variant=self.variant, seed=self._seed()))
+        self.model_: P3CModel = _finish(Progress(step, block.names, RowCounts(len(block))), block)
         self.labels_ = self.model_.label(block)[0]
         self.subspaces_ = self.model_.subspaces
         return self

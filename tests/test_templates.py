@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 import yaml
 
-from subflock.cli.parser import own_flags, parse
+from subflock.cli.engine import engine_of
+from subflock.cli.parser import parse
 from subflock.cli.templates import TEMPLATES, command_line, metadata
-from subflock.pipelines.engine import Engine
 
 ROOT = Path(__file__).parents[1]
 DRY_RUN = [
@@ -68,7 +68,7 @@ def test_parameters_become_the_commands_options():
     ("template", "parameters", "step"),
     [
         ("batch", ["--algorithm=rphash", "--clusters=3"], "FitRPHash"),
-        ("batch", ["--algorithm=p3c", "--variant=mvb"], "Advance24"),
+        ("batch", ["--algorithm=p3c", "--variant=mvb"], "EM11"),
         (
             "stream",
             [
@@ -117,7 +117,7 @@ def test_flink_files_checkpoint_and_use_flags_that_exist():
             yaml.safe_load((ROOT / "templates/flink" / name).read_text())
         )
     flags = re.findall(r"--\w+=[\w.]+", (ROOT / "templates/flink/build_jar.sh").read_text())
-    assert Engine(flags, own_flags("stream")).runs_on("Flink")
+    assert engine_of(parse(["p3c", "in", "--output=out", *flags])).runs_on("Flink")
 
 
 def test_every_file_names_the_same_beam():

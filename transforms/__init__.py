@@ -3,64 +3,53 @@
 from typing import TYPE_CHECKING
 
 from subflock.lazy import lazy_names
+from subflock.models.block import Block, LateRow, Reject, SkippedRows
+from subflock.models.labels import Assignment, LabelledBlock
+from subflock.transforms.assign import AssignClusters
+from subflock.transforms.combiners import (
+    CountMinCombineFn,
+    EMStatisticsCombineFn,
+    HistogramCombineFn,
+    MinMaxCombineFn,
+    SummaryCombineFn,
+    SupportCombineFn,
+)
+from subflock.transforms.fit import FitP3C, FitRPHash
+from subflock.transforms.latest import AssignLatest
+from subflock.transforms.messages import DecodeMessages
+from subflock.transforms.read import ReadVectors
+from subflock.transforms.screening import LimitKeys, ScreenRows
+from subflock.transforms.tracking import TrackClusters
+from subflock.transforms.windows import WindowRows
 
 if TYPE_CHECKING:
-    from subflock.models.block import Block, Reject
-    from subflock.transforms.assign import AssignClusters, Assignment
-    from subflock.transforms.combiners import (
-        CountMinCombineFn,
-        EMStatisticsCombineFn,
-        HistogramCombineFn,
-        MinMaxCombineFn,
-        SummaryCombineFn,
-        SupportCombineFn,
-    )
     from subflock.transforms.inference import ClusterModelHandler
-    from subflock.transforms.p3c import FitP3C
-    from subflock.transforms.read import ReadVectors
-    from subflock.transforms.rphash import FitRPHash
-    from subflock.transforms.tracking import TrackClusters
 
 __all__ = [
     "AssignClusters",
+    "AssignLatest",
     "Assignment",
     "Block",
     "ClusterModelHandler",
     "CountMinCombineFn",
+    "DecodeMessages",
     "EMStatisticsCombineFn",
     "FitP3C",
     "FitRPHash",
     "HistogramCombineFn",
+    "LabelledBlock",
+    "LateRow",
+    "LimitKeys",
     "MinMaxCombineFn",
     "ReadVectors",
     "Reject",
+    "ScreenRows",
+    "SkippedRows",
     "SummaryCombineFn",
     "SupportCombineFn",
     "TrackClusters",
+    "WindowRows",
 ]
 
-# The readers in this package are also for commands that have no time to load Beam.
-__getattr__ = lazy_names(
-    __name__,
-    {
-        "AssignClusters": "transforms.assign",
-        "Assignment": "transforms.assign",
-        "Block": "models.block",
-        "ClusterModelHandler": "transforms.inference",
-        "CountMinCombineFn": "transforms.combiners",
-        "EMStatisticsCombineFn": "transforms.combiners",
-        "FitP3C": "transforms.p3c",
-        "FitRPHash": "transforms.rphash",
-        "HistogramCombineFn": "transforms.combiners",
-        "MinMaxCombineFn": "transforms.combiners",
-        "ReadVectors": "transforms.read",
-        "Reject": "models.block",
-        "SummaryCombineFn": "transforms.combiners",
-        "SupportCombineFn": "transforms.combiners",
-        "TrackClusters": "transforms.tracking",
-    },
-)
-
-
-def __dir__() -> list[str]:
-    return __all__
+# Beam's inference module is slow to load, and few jobs need it.
+__getattr__ = lazy_names(__name__, {"ClusterModelHandler": "transforms.inference"})

@@ -1,114 +1,84 @@
 """AssignClusters: labels rows with a model of either algorithm."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import apache_beam as beam
-import numpy as np
 from apache_beam.pvalue import AsList, TaggedOutput
+from apache_beam.transforms.window import GlobalWindows
 from apache_beam.utils.windowed_value import WindowedValue
 
 from subflock.io.columns.choice import ColumnChoice
 from subflock.io.elements import BATCH_ROWS, ElementConverter, is_single_row
-from subflock.io.formats.saved_model import load_model
 from subflock.models.block import Block, Reject
-from subflock.models.model import Model
-from subflock.transforms.rejects import REJECTS, RejectingTransform
-
-
-class Assignment(NamedTuple):
-    """One row's cluster; -1 is noise. `element` is the row itself, if it came as an element."""
-
-    cluster: int
-    score: float
-    id: Any = None
-    file: str | None = None
-    row: int | None = None
-    element: Any = None
-
-
-class LabelledBlock(NamedTuple):
-    block: Block
-    clusters: np.ndarray
-    scores: np.ndarray
-
-    def assignments(self) -> Iterator[Assignment]:
-        block, blank = self.block, [None] * len(self.block)
-        ids = blank if block.ids is None else block.ids.to_pylist()
-        rows = blank if block.rows is None else block.rows.tolist()
-        return map(
-            Assignment,
-            self.clusters.tolist(),
-            self.scores.tolist(),
-            ids,
-            [block.file] * len(block),
-            rows,
-        )
-
-
-def labelled(
-    model: Model | None, items: Iterable[Block | Reject]
-) -> Iterator[LabelledBlock | Reject]:
-    for item in items:
-        if isinstance(item, Reject):
-            yield item
-        elif model is None:
-            yield from (item.reject(row, "no model yet") for row in range(len(item)))
-        else:
-            block, rejects = model.admit(item)
-            yield from rejects
-            if len(block):
-                yield LabelledBlock(block, *model.label(block))
-
-
-def converter_for(model: Model | None, choice: ColumnChoice) -> ElementConverter:
-    choice = replace(choice, gaps_are_harmless=bool(model and model.takes_gaps))
-    return ElementConverter(choice, model.columns if model else ())
+from subflock.models.errors import InputError
+from subflock.models.labels import Assignment, LabelledBlock, labelled
+from subflock.models.model import Model, RowCounts
+from subflock.transforms.base import REJECTS, ModelOrPath, RejectingTransform, count_rows, loaded
+from subflock.transforms.gathering import require_unchosen
 
 
 class AssignClusters(RejectingTransform):
-    """Rows, as `FitRPHash` takes them, to a `PCollection[Assignment]`.
+    """Rows, as `FitRPHash` takes them, to an `Assignment` for each.
 
     Args:
         model: A model, the path of a saved one, or a `PCollection` of them. With a collection,
             a row gets the model of its own window, and of those the one that saw the most rows.
         batched: Whether to emit a `LabelledBlock` for each batch of rows instead, which is far
             cheaper. Single rows then lose their own timestamps, but keep their windows.
-        **choice: For rows with named fields: `vector_field`, `id_field` or `missing`.
+        counts_rows: Whether to add the rows to the metrics, as a fit of them would already have.
+        vector_field: For rows with named fields, the one that holds the vector.
+        id_field: The one that names each row.
+        missing: "keep" or "reject" rows with gaps; "auto" keeps them if they are common.
+
+    Example:
+        >>> labels, rejects = rows | AssignClusters(rows | FitRPHash(10)).with_rejects()
     """
 
     def __init__(
         self,
-        model: Model | str | os.PathLike[str] | beam.PCollection,
+        model: ModelOrPath | beam.PCollection,
         *,
         batched: bool = False,
-        **choice: Any,
+        counts_rows: bool = False,
+        vector_field: str | None = None,
+        id_field: str | None = None,
+        missing: str = "auto",
     ) -> None:
         super().__init__()
-        self._model = load_model(model) if isinstance(model, str | os.PathLike) else model
+        self._model = loaded(model)
         if not isinstance(self._model, Model | beam.PCollection):
             raise TypeError(
                 f"expected a model, a path or a PCollection; an estimator's is `model_`, not {model!r}"
             )
-        self._assign = _Assign(ColumnChoice(**choice), batched)
+        self._choice = ColumnChoice(vector_field=vector_field, id_field=id_field, missing=missing)
+        self._batched, self._counts_rows = batched, counts_rows
 
     def expand(self, rows: beam.PCollection) -> Any:
+        require_unchosen(rows, self._choice)
         if isinstance(self._model, Model):
-            models = [self._model.without_coreset()]
+            models = [self._model]
+        elif self._model.windowing.windowfn.is_merging():
+            raise InputError(
+                "a row cannot look up the model of a session, or of any window that merges"
+            )
+        elif rows.windowing.windowfn == GlobalWindows() != self._model.windowing.windowfn:
+            raise InputError("the models have windows and the rows have none; see AssignLatest")
         else:
             models = AsList(
                 self._model | "Lighten" >> beam.Map(lambda model: model.without_coreset())
             )
-        outputs = rows | beam.ParDo(self._assign, models).with_outputs(REJECTS, main="labels")
-        return self._result(outputs.labels, outputs[REJECTS])
+        assign = beam.ParDo(_Assign(self._choice, self._batched, self._counts_rows), models)
+        typed = assign.with_output_types(LabelledBlock if self._batched else Assignment)
+        outputs = rows | typed.with_outputs(REJECTS, main="labels")
+        return self._result(outputs.labels, outputs[REJECTS], counted=self._counts_rows)
 
 
 class _Assign(beam.DoFn):
-    def __init__(self, choice: ColumnChoice, batched: bool) -> None:
-        self._choice, self._batched = choice, batched
+    def __init__(self, choice: ColumnChoice, batched: bool, counts_rows: bool) -> None:
+        self._choice, self._batched, self._counts_rows = choice, batched, counts_rows
 
     def start_bundle(self) -> None:
         self._waiting: dict[Any, list[tuple[Any, Any]]] = defaultdict(list)
@@ -132,8 +102,16 @@ class _Assign(beam.DoFn):
         for where in list(self._waiting):
             yield from self._label_rows(where)
 
+    def _labelled(self, model: Model | None, items: Iterable[Block | Reject]) -> Iterator[Any]:
+        for item in labelled(model, items):
+            if self._counts_rows and isinstance(item, LabelledBlock):
+                count_rows(RowCounts(used=len(item.block)))
+            yield item
+
     def _label_batch(self, element: Any, model: Model | None) -> Iterator[Any]:
-        for item in labelled(model, converter_for(model, self._choice).of_batch(element)):
+        for item in self._labelled(
+            model, ElementConverter.for_model(model, self._choice).of_batch(element)
+        ):
             if isinstance(item, Reject):
                 yield TaggedOutput(REJECTS, item)
             else:
@@ -142,7 +120,9 @@ class _Assign(beam.DoFn):
     def _label_rows(self, where: Any) -> Iterator[Any]:
         rows, timestamps = zip(*self._waiting.pop(where), strict=True)
         model, windows = self._models[where], (where,)
-        for item in labelled(model, converter_for(model, self._choice).of_rows(rows)):
+        for item in self._labelled(
+            model, ElementConverter.for_model(model, self._choice).of_rows(rows)
+        ):
             if isinstance(item, Reject):
                 place = item.row or 0
                 yield TaggedOutput(

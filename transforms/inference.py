@@ -7,11 +7,11 @@ from typing import Any
 from apache_beam.ml.inference.base import ModelHandler, PredictionResult
 
 from subflock.io.columns.choice import ColumnChoice
-from subflock.io.elements import BATCH_ROWS
+from subflock.io.elements import BATCH_ROWS, ElementConverter
 from subflock.io.formats.saved_model import load_model
 from subflock.models.block import Reject
+from subflock.models.labels import Assignment, labelled
 from subflock.models.model import Model
-from subflock.transforms.assign import Assignment, converter_for, labelled
 
 
 class ClusterModelHandler(ModelHandler):
@@ -19,14 +19,27 @@ class ClusterModelHandler(ModelHandler):
 
     Args:
         path: A saved model of either algorithm. RunInference's `model_metadata_pcoll` can change it.
-        **choice: For rows with named fields: `vector_field`, `id_field` or `missing`.
+        vector_field: For rows with named fields, the one that holds the vector.
+        id_field: The one that names each row.
+        missing: "keep" or "reject" rows with gaps; "auto" keeps them if they are common.
 
     A row that cannot be labelled gets a `Reject` as its `inference`, and its batch goes on.
+
+    Example:
+        >>> rows | RunInference(ClusterModelHandler("topics/model.avro"))
     """
 
-    def __init__(self, path: str | os.PathLike[str], **choice: Any) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        vector_field: str | None = None,
+        id_field: str | None = None,
+        missing: str = "auto",
+    ) -> None:
         super().__init__()
-        self._path, self._choice = os.fspath(path), ColumnChoice(**choice)
+        self._path = os.fspath(path)
+        self._choice = ColumnChoice(vector_field=vector_field, id_field=id_field, missing=missing)
 
     def load_model(self) -> Model:
         return load_model(self._path)
@@ -44,7 +57,7 @@ class ClusterModelHandler(ModelHandler):
         self, batch: Sequence[Any], model: Model, inference_args: Any = None
     ) -> list[PredictionResult]:
         found: dict[int | None, Assignment | Reject] = {}
-        for item in labelled(model, converter_for(model, self._choice).of_rows(batch)):
+        for item in labelled(model, ElementConverter.for_model(model, self._choice).of_rows(batch)):
             for one in [item] if isinstance(item, Reject) else item.assignments():
                 found[one.row] = one._replace(row=None)
         return [PredictionResult(row, found[place], self._path) for place, row in enumerate(batch)]

@@ -1,92 +1,184 @@
-"""Unrolls a fit's steps into one Beam graph: for each pass, summarize, merge and advance."""
+"""Unrolls a fit into one Beam graph. Each pass is a ParDo that summarizes, and a Combine."""
 
 import logging
-import random
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import reduce
-from itertools import chain
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.pvalue import AsList, TaggedOutput
+from apache_beam.pvalue import AsDict, TaggedOutput
 from apache_beam.transforms import trigger
 from apache_beam.utils.windowed_value import WindowedValue
 
-from subflock.io.columns.choice import ColumnChoice
-from subflock.io.elements import ElementConverter
 from subflock.io.parts import Part
 from subflock.models.block import Block, Reject
 from subflock.models.errors import InputError
-from subflock.models.model import Model
-from subflock.models.steps import PassAccumulator, Step
-from subflock.models.summaries.count_min import CountMinSketch
-from subflock.transforms.combiners import CountMinCombineFn, SummaryCombineFn
-from subflock.transforms.gathering import Gathered, GatherRows
-from subflock.transforms.rejects import REJECTS, WithRejects, count_rows
+from subflock.models.model import Model, RowCounts
+from subflock.models.steps import Pass, PassAccumulator, Progress, Step
+from subflock.models.stream.budget import Budget
+from subflock.transforms.base import REJECTS, count_rows
+from subflock.transforms.combiners import FirstPassCombineFn, combine_fn_for
+from subflock.transforms.gathering import Batch
+from subflock.transforms.merging import CombineSummaries, fires_once
 
-FAN_IN = 16
 _log = logging.getLogger("subflock")
 
 
 class RunPasses(beam.PTransform):
-    """Rows to `(models, rejects)`, with a model for each window and pane."""
+    """`Batch`es to `(key, model)` for each window and pane, and two collections of rejects.
 
-    def __init__(self, step: Step[Any], choice: ColumnChoice) -> None:
+    Args:
+        step: The fit's first step.
+        parts: How many parts of files the batches are, if they are that.
+        budget: The size to which the first pass's summaries are held.
+    """
+
+    def __init__(self, step: Step[Any], parts: int | None, budget: Budget | None = None) -> None:
         super().__init__()
-        self._step, self._choice = step, choice
+        self._step, self._parts, self._budget = step, parts, budget
 
-    def expand(self, rows: beam.PCollection) -> Any:
-        passes = self._step.passes
-        if passes > 1 and not (rows.is_bounded and _fires_once(rows)):
+    def expand(self, batches: beam.PCollection) -> Any:
+        first, *later = self._step.passes
+        is_merging = batches.windowing.windowfn.is_merging()
+        if later and (is_merging or not (batches.is_bounded and fires_once(batches))):
             raise InputError(
-                f"these settings take {passes} passes, which needs bounded input and the default trigger"
+                f"these settings take {1 + len(later)} passes, which needs bounded input, "
+                "the default trigger and windows that do not merge"
             )
-        advance = _Advance(whole_input=rows.is_bounded and rows.windowing.is_default())
-        in_order = rows.element_type is Part and rows.windowing.is_default()
-        if rows.element_type is not Part:
-            rows |= GatherRows(ElementConverter(self._choice))
-        summarize = _Summarize(self._choice, _count_threshold(rows), is_first=True)
-        first = rows | "Summarize" >> beam.ParDo(
-            summarize, [PassAccumulator(self._step)]
-        ).with_outputs(REJECTS, main="scans")
-        merged = first.scans | "Merge" >> (_MergeParts() if in_order else _MergeBundles())
-        advanced = merged | "Advance" >> beam.ParDo(advance).with_outputs(REJECTS, main="states")
-        states = advanced.states
-        for number in range(2, passes + 1):
-            scans = rows | f"Summarize{number}" >> beam.ParDo(
-                _Summarize(self._choice), AsList(states)
-            )
-            if not in_order:
-                scans = (
-                    scans
-                    | f"Merge{number}" >> _MergeBundles()
-                    | f"Place{number}" >> beam.Map(lambda scan: (None, scan))
-                )
-            states |= f"Advance{number}" >> beam.Map(_advance_again, AsList(scans))
-        models = states | "Finish" >> beam.Map(_finished)
-        return WithRejects(
-            models, (first[REJECTS], advanced[REJECTS]) | "Rejects" >> beam.Flatten()
+        summarize = _SummarizeFirst(self._step, self._budget, _count_threshold(batches))
+        partials = batches | first.name >> beam.ParDo(summarize).with_outputs(REJECTS, main="main")
+        combine_fn = FirstPassCombineFn(combine_fn_for(first.summary_type), self._budget)
+        summaries = partials.main | "Combine" >> CombineSummaries(combine_fn, self._parts)
+        is_whole = bool(batches.is_bounded and batches.windowing.is_default())
+        advanced = summaries | "Advance" >> AdvanceFirst(self._step, is_whole=is_whole)
+        states = advanced.main
+        for later_pass in later:
+            states = (batches, states) | later_pass.name >> _LaterPass(later_pass, self._parts)
+        return states, partials[REJECTS], advanced[REJECTS]
+
+
+class _LaterPass(beam.PTransform):
+    """A fit that has ended, or whose next step belongs to a later pass, reads nothing here."""
+
+    def __init__(self, this: Pass, parts: int | None) -> None:
+        super().__init__()
+        self._type, self._parts = this.summary_type, parts
+
+    def expand(self, inputs: tuple[beam.PCollection, beam.PCollection]) -> beam.PCollection:
+        batches, states = inputs
+        summaries = (
+            batches
+            | "Summarize" >> beam.ParDo(_SummarizeAgain(self._type), AsDict(states))
+            | "Combine" >> CombineSummaries(combine_fn_for(self._type), self._parts)
         )
+        return states | "Advance" >> beam.Map(_advance_again, AsDict(summaries))
 
 
-def _advance_again(
-    state: PassAccumulator | Model, placed: list[tuple[Any, PassAccumulator]]
-) -> PassAccumulator | Model:
-    return state if isinstance(state, Model) else _merged_in_order(placed).advance()
+def _advance_again(pair: Any, summaries: Any) -> Any:
+    key, state = pair
+    return key, state.advance(summaries[key]) if key in summaries else state
 
 
-def _finished(state: PassAccumulator | Model) -> Model:
-    assert isinstance(state, Model), "a step took more passes than it declared"
-    return state
+class _Summarize(beam.DoFn):
+    """Gives `(key, (index, summary))` for each part, and for a bundle's other rows in each window."""
+
+    def start_bundle(self) -> None:
+        self._summaries: dict[Any, Any] = {}
+
+    def finish_bundle(self) -> Iterator[Any]:
+        for (key, where), summary in self._summaries.items():
+            for value in self._padded(summary, key, where):
+                yield WindowedValue((key, (None, value)), where.max_timestamp(), [where])
+
+    def _padded(self, summary: Any, key: Any, where: Any) -> list[Any]:
+        return [summary]
+
+    def _items(self, batch: Batch) -> Iterable[Block | Reject]:
+        self._cache = batch.items.cache() if isinstance(batch.items, Part) else None
+        return batch.items
+
+    def _finished_part(self, batch: Batch, where: Any) -> Iterator[Any]:
+        if isinstance(part := batch.items, Part):
+            yield batch.key, (part.index, self._summaries.pop((batch.key, where)))
 
 
-def _fires_once(rows: beam.PCollection) -> bool:
-    windowing = rows.windowing
-    return (
-        windowing.triggerfn == trigger.DefaultTrigger()
-        and windowing.accumulation_mode == trigger.AccumulationMode.DISCARDING
-    )
+class _SummarizeFirst(_Summarize):
+    def __init__(self, step: Step[Any], budget: Budget | None, count_threshold: int) -> None:
+        self._step, self._budget, self._count_threshold = step, budget, count_threshold
+
+    def start_bundle(self) -> None:
+        super().start_bundle()
+        self._elements: Counter[Any] = Counter()
+
+    def process(self, batch: Any, where: Any = beam.DoFn.WindowParam) -> Iterator[Any]:
+        accumulator = self._summaries.setdefault((batch.key, where), PassAccumulator())
+        self._elements[batch.key, where] += batch.count
+        for item in self._items(batch):
+            rejects = accumulator.add(self._step, item)
+            count_rows(RowCounts(len(item) - len(rejects) if isinstance(item, Block) else 0))
+            yield from (TaggedOutput(REJECTS, reject) for reject in rejects)
+            if self._budget:
+                accumulator.shrink(*self._budget)
+        yield from self._finished_part(batch, where)
+
+    def _padded(self, summary: Any, key: Any, where: Any) -> list[Any]:
+        """A count trigger must see as many elements as the user sent, so blanks make them up."""
+        return [summary, *[None] * (min(self._elements[key, where], self._count_threshold) - 1)]
+
+
+class _SummarizeAgain(_Summarize):
+    def __init__(self, summary_type: type) -> None:
+        self._type = summary_type
+
+    def process(self, batch: Any, states: Any, where: Any = beam.DoFn.WindowParam) -> Iterator[Any]:
+        items, state = self._items(batch), states.get(batch.key)
+        if not isinstance(state, Progress) or state.step.summary_type is not self._type:
+            return
+        step, columns, _ = state
+        if (batch.key, where) not in self._summaries:
+            self._summaries[batch.key, where] = step.empty(len(columns))
+        for item in items:  # The first pass has reported the rows that are left out here.
+            if (
+                isinstance(item, Block)
+                and item.names == columns
+                and len(block := step.screened(item)[0])
+            ):
+                step.add(self._summaries[batch.key, where], block)
+        yield from self._finished_part(batch, where)
+
+
+class AdvanceFirst(beam.PTransform):
+    """`(key, accumulator)` to `(key, model or progress)` as `main`, and rejects.
+
+    Most rows being unusable is an error if they are the whole input, and a warning in a window.
+    """
+
+    def __init__(self, step: Step[Any], *, is_whole: bool = False) -> None:
+        super().__init__()
+        self._step, self._is_whole = step, is_whole
+
+    def expand(self, summaries: beam.PCollection) -> Any:
+        advance = beam.FlatMap(_advance_first, self._step, self._is_whole)
+        return summaries | advance.with_outputs(REJECTS, main="main")
+
+
+def _advance_first(pair: Any, step: Any, is_whole: bool) -> Iterator[Any]:
+    key, accumulator = pair
+    if accumulator is None or not (accumulator.rows.read or is_whole):
+        return
+    rejects: list[Reject] = accumulator.outvoted() if is_whole else accumulator.unusable()
+    unusable = RowCounts.of(rejects).rejected
+    count_rows(RowCounts(used=-unusable))
+    yield from (TaggedOutput(REJECTS, reject) for reject in rejects)
+    try:
+        accumulator.require_mostly_used()
+    except InputError as error:
+        if is_whole and key is None:
+            raise
+        _log.warning("in one window or key, %s", error)
+    if sum(group.rows for group in accumulator.groups) > unusable:
+        state = accumulator.advance(step)
+        yield key, state.without_coreset() if is_whole and isinstance(state, Model) else state
 
 
 def _count_threshold(rows: beam.PCollection) -> int:
@@ -102,140 +194,3 @@ def _count_threshold(rows: beam.PCollection) -> int:
         return max((largest(child) for child in children if child), default=1)
 
     return largest(rows.windowing.triggerfn)
-
-
-class _Summarize(beam.DoFn):
-    """Reduces each part, and each bundle's other rows in each window, to `(place, scan)`."""
-
-    def __init__(
-        self, choice: ColumnChoice, count_threshold: int = 1, *, is_first: bool = False
-    ) -> None:
-        self._converter, self._count_threshold, self._is_first = (
-            ElementConverter(choice),
-            count_threshold,
-            is_first,
-        )
-
-    def start_bundle(self) -> None:
-        self._scans: dict[Any, PassAccumulator] = {}
-        self._elements: Counter[Any] = Counter()
-
-    def process(
-        self,
-        element: Any,
-        starts: list[PassAccumulator | Model],
-        where: Any = beam.DoFn.WindowParam,
-    ) -> Iterable[Any]:
-        if not starts or not isinstance(start := starts[0], PassAccumulator):
-            return ()  # The fit ended early, and this pass reads nothing.
-        if isinstance(element, Part):
-            scan = start.fresh()
-            return chain(self._add(scan, element), [((element.index, element.count), scan)])
-        if where not in self._scans:
-            self._scans[where] = start.fresh()
-        if isinstance(element, Gathered):
-            self._elements[where] += element.count
-            return self._add(self._scans[where], element.items)
-        self._elements[where] += 1
-        return self._add(self._scans[where], self._converter.of_batch(element))
-
-    def finish_bundle(self) -> Iterator[Any]:
-        for where, scan in self._scans.items():
-            # A count trigger must see as many elements as the user sent, so blanks make them up.
-            for value in [scan, *[None] * (min(self._elements[where], self._count_threshold) - 1)]:
-                yield WindowedValue((None, value), where.max_timestamp(), [where])
-
-    def _add(
-        self, scan: PassAccumulator, items: Iterable[Block | Reject]
-    ) -> Iterator[TaggedOutput]:
-        for item in items:
-            rejects = scan.add(item)
-            if self._is_first:  # Later passes meet the same rows again.
-                count_rows("rejected", len(rejects))
-                count_rows("used", len(item) - len(rejects) if isinstance(item, Block) else 0)
-                yield from (TaggedOutput(REJECTS, reject) for reject in rejects)
-
-
-class _ScanCombineFn(SummaryCombineFn):
-    """Keeps the account of rows, and hands each summary to the CombineFn for its kind."""
-
-    def _merge(self, accumulator: PassAccumulator, summary: PassAccumulator) -> None:
-        accumulator.merge(
-            summary, lambda ours, theirs: self._combine_fn(ours).add_input(ours, theirs)
-        )
-
-    def _combine_fn(self, summary: Any) -> SummaryCombineFn:
-        return CountMinCombineFn() if isinstance(summary, CountMinSketch) else SummaryCombineFn()
-
-
-class _MergeParts(beam.PTransform):
-    """Merges `(place, scan)` pairs in a tree that is fixed, so that the result is too.
-
-    The root takes a side input: Flink sorts what it groups, in buffers that a summary can overflow.
-    """
-
-    def expand(self, placed: beam.PCollection) -> beam.PCollection:
-        few, many = placed | beam.Partition(lambda pair, _: int(pair[0][1] > FAN_IN), 2)
-        branches = (
-            many
-            | "ToBranches" >> beam.MapTuple(lambda place, scan: (place[0] // FAN_IN, (place, scan)))
-            | "GroupBranches" >> beam.GroupByKey()
-            | "MergeBranches"
-            >> beam.MapTuple(lambda branch, pairs: ((branch, 0), _merged_in_order(pairs)))
-        )
-        root = beam.Map(
-            lambda _, few, branches: _merged_in_order([*few, *branches]),
-            AsList(few),
-            AsList(branches),
-        )
-        return placed.pipeline | "Root" >> beam.Impulse() | "MergeRoot" >> root
-
-
-class _MergeBundles(beam.PTransform):
-    """Merges `(None, scan)` pairs as they come, for each window and pane."""
-
-    def expand(self, placed: beam.PCollection) -> beam.PCollection:
-        # A second level would wait for a custom trigger twice, and count accumulated panes twice.
-        if _fires_once(placed):
-            placed = (
-                placed
-                | "ToBranches" >> beam.MapTuple(lambda _, scan: (random.randrange(FAN_IN), scan))
-                | "MergeBranches" >> beam.CombinePerKey(_ScanCombineFn())
-            )
-        return (
-            placed
-            | "ToRoot" >> beam.MapTuple(lambda _, scan: (0, scan))
-            | "MergeRoot" >> beam.CombinePerKey(_ScanCombineFn())
-            | beam.Values()
-        )
-
-
-def _merged_in_order(pairs: Iterable[tuple[Any, PassAccumulator]]) -> PassAccumulator:
-    """Leaves them as they are, since a runner may keep a side input for a retry."""
-    combine = _ScanCombineFn()
-    return reduce(
-        combine.add_input, (scan for _, scan in sorted(pairs, key=lambda pair: pair[0])), None
-    )
-
-
-class _Advance(beam.DoFn):
-    def __init__(self, whole_input: bool) -> None:
-        self._whole_input = whole_input
-
-    def process(
-        self, scan: PassAccumulator | None, where: Any = beam.DoFn.WindowParam
-    ) -> Iterator[Any]:
-        if scan is None:
-            return
-        yield from (TaggedOutput(REJECTS, reject) for reject in scan.outvoted())
-        try:
-            scan.require_mostly_used()
-        except InputError as error:
-            if self._whole_input:
-                raise
-            _log.warning("in the window %s, %s", where, error)
-        if scan.rows.used:
-            state = scan.advance()
-            yield (
-                state.without_coreset() if self._whole_input and isinstance(state, Model) else state
-            )

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -14,8 +15,12 @@ Result = TypeVar("Result")
 
 def kernel(function: Callable[..., Result]) -> Callable[..., Result]:
     """Compiles on first use and caches on disk. Sums may be reordered; NaN and Inf keep meaning."""
-    options = {"nogil": True, "cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return numba.jit(fastmath={"reassoc", "contract", "nsz"}, **options)(function)
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled = numba.jit(fastmath={"reassoc", "contract", "nsz"}, **options)(function)
+    # With nowhere to write, as in a read-only container, each process compiles for itself.
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return compiled
 
 
 def frozen(array: np.ndarray) -> np.ndarray:
@@ -26,7 +31,7 @@ def frozen(array: np.ndarray) -> np.ndarray:
 
 
 class _CompileListener(event.Listener):
-    """Hears only of what was not in the cache."""
+    """Listens for numba's compile events, to tell the user why the first run is slow."""
 
     def on_start(self, compiling: Any) -> None:
         if compiling.data["dispatcher"].py_func.__module__.startswith("subflock."):
@@ -38,7 +43,9 @@ class _CompileListener(event.Listener):
 
 @cache
 def _announce() -> None:
-    logging.getLogger("subflock").info("Compiling for this processor. Later runs will skip this.")
+    logging.getLogger("subflock").info(
+        "Compiling for this processor. Later runs skip this if it can be cached."
+    )
 
 
 event.register("numba:compile", _CompileListener())

@@ -14,7 +14,7 @@ from subflock.models.p3c.adaptive.mixture import Odds
 
 @dataclass(frozen=True, eq=False)
 class Classifier(ABC):
-    """Every field is an array, which is all that saving one needs to know."""
+    """Every field is an array."""
 
     columns: np.ndarray  # The table's columns that it reads.
 
@@ -120,8 +120,3 @@ def _mahalanobis(points: np.ndarray, mean: np.ndarray, whitener: np.ndarray) -> 
     with serial_blas():
         whitened = (points - mean) @ whitener.T
     return np.einsum("ij,ij->i", whitened, whitened)
-
-
-CLASSIFIERS: dict[str, type[Classifier]] = {
-    kind.__name__.lower(): kind for kind in (Histogrammed, Boxes, Gaussians)
-}

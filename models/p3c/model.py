@@ -1,62 +1,43 @@
 """A fitted P3C+ model: a classifier that labels rows, and a rule that describes each cluster."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from subflock.models.block import Block
 from subflock.models.errors import require_choice
-from subflock.models.model import NOISE, Model
-from subflock.models.p3c.classifiers import CLASSIFIERS, Boxes, Classifier
+from subflock.models.model import NOISE, Limit, Model
+from subflock.models.p3c.classifiers import Boxes, Classifier
 from subflock.models.p3c.fences import Fences
 from subflock.models.p3c.rules import Rule
 from subflock.models.p3c.settings import SQL_QUOTES
-from subflock.models.storage import ARRAY, array_record, list_of, record_array, record_type
+from subflock.models.summaries.bounds import Bounds
 from subflock.models.summaries.supports import Interval
 
+# For outliers: a rule's interval is widened by this share, so that its own edge rows pass.
 _MARGIN = 0.1
-_INTERVAL = record_type("interval", {"column": "long", "low": "double", "high": "double"})
-_FENCES = record_type(
-    "fences", {"low": list_of("double"), "high": list_of("double"), "allowed": "long"}
-)
-_RULE = record_type(
-    "rule",
-    {
-        "intervals": list_of(_INTERVAL),
-        "precision": "double",
-        "coverage": "double",
-        "allows_gaps": "boolean",
-    },
-)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class P3CModel(Model):
-    """Cluster i is what the classifier calls `order[i]`. Clusters are numbered from the largest."""
+    """The clusters that P3C+ found, numbered from the largest. See `Model` for what it can do.
+
+    Attributes:
+        rules: Each cluster's intervals, with their precision and coverage.
+        statistics: About the fit: its cluster cores, or whether the search was cut short.
+    """
 
     algorithm: ClassVar[str] = "p3c"
     takes_gaps: ClassVar[bool] = True
-    saved_fields: ClassVar[dict[str, Any]] = Model.saved_fields | {
-        "variant": "string",
-        "rules": list_of(_RULE),
-        "order": list_of("long"),
-        "constant": list_of("long"),
-        "statistics": {"type": "map", "values": "long"},
-        "fences": _FENCES,
-        "classifier_kind": "string",
-        "classifier": {"type": "map", "values": ARRAY},
-    }
 
     variant: str
     rules: tuple[Rule, ...]
     classifier: Classifier
-    order: np.ndarray
+    order: np.ndarray  # The classifier's own number for each cluster.
     constant: np.ndarray  # The columns in which every row had the same value.
-    statistics: dict[str, int]  # About the fit: cluster cores, or whether the search was cut short.
+    statistics: dict[str, int]
     fences: Fences
-    # Whether a row is noise if it is well outside its cluster's rule or the fences. Not saved.
-    strict: bool = False
 
     @classmethod
     def empty(
@@ -64,11 +45,16 @@ class P3CModel(Model):
         variant: str,
         columns: tuple[str, ...],
         sample: np.ndarray,
-        constant: np.ndarray,
+        bounds: Bounds,
         statistics: dict[str, int],
     ) -> Self:
         """No structure: every row is noise."""
-        none = np.empty(0, np.int64)
+        none, low, high = np.empty(0, np.int64), bounds.low[0], bounds.high[0]
+        # No row of the table came within its own range of these limits.
+        limits = [
+            Limit(columns[at], float(2 * low[at] - high[at]), float(2 * high[at] - low[at]))
+            for at in np.flatnonzero(low <= high)
+        ]
         boxes = Boxes(none, np.empty((0, 0)), np.empty((0, 0)))
         return cls(
             columns=columns,
@@ -78,18 +64,20 @@ class P3CModel(Model):
             rules=(),
             classifier=boxes,
             order=none,
-            constant=constant,
+            constant=np.flatnonzero(low >= high),
+            limits=tuple(limits),
             statistics=statistics,
             fences=Fences.around(sample),
         )
 
     @property
     def subspaces(self) -> list[np.ndarray]:
+        """For each cluster, the indexes of the columns in its rule."""
         return [
             np.array(sorted(interval.column for interval in rule.intervals)) for rule in self.rules
         ]
 
-    def label(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
+    def _label(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
         found, scores = self.classifier.classify(block.values)
         ids = np.full(max(found.max(initial=0), self.order.max(initial=0)) + 2, NOISE)
         ids[self.order] = self.ids
@@ -108,12 +96,12 @@ class P3CModel(Model):
                 )
         return is_stray
 
-    def with_noise(self) -> Self:
-        """A table that had no noise teaches the classifier that any row belongs somewhere."""
-        return replace(self, strict=True)
-
     def sql(self, dialect: str = "standard") -> str:
-        """One CASE expression, which gives a row's cluster id or -1."""
+        """The rules as one CASE expression, which gives a row's cluster id or -1.
+
+        Args:
+            dialect: How names are quoted: "standard", "bigquery", "mysql", "spark" or "sqlserver".
+        """
         require_choice("the SQL dialect", dialect, SQL_QUOTES)
         # The adaptive variant shapes its rules to be tried in its classifier's order.
         ranks = (
@@ -129,10 +117,6 @@ class P3CModel(Model):
         return "\n".join(
             ["CASE", *(branches or [f"  WHEN 1 = 0 THEN {NOISE}"]), f"  ELSE {NOISE}", "END"]
         )
-
-    def warnings(self) -> list[str]:
-        words = "The search used up its work budget, so there may be more clusters. Try fewer --columns."
-        return [words] if self.statistics.get("search_cut_short") else []
 
     def summarize_cluster(self, index: int, *, brief: bool = False) -> str:
         rule = self.rules[index]
@@ -173,31 +157,3 @@ class P3CModel(Model):
             fences=self.fences.of_columns(keep),
             constant=np.empty(0, np.int64),
         )
-
-    def _to_record(self) -> dict[str, Any]:
-        return {
-            "rules": [
-                vars(rule) | {"intervals": [interval._asdict() for interval in rule.intervals]}
-                for rule in self.rules
-            ],
-            "fences": vars(self.fences),
-            "classifier_kind": type(self.classifier).__name__.lower(),
-            "classifier": {
-                field.name: array_record(getattr(self.classifier, field.name))
-                for field in fields(self.classifier)
-            },
-        }
-
-    @classmethod
-    def _from_record(cls, record: dict[str, Any]) -> dict[str, Any]:
-        fences = record["fences"]
-        arrays = {name: record_array(array) for name, array in record["classifier"].items()}
-        return {
-            "rules": tuple(
-                Rule(**rule | {"intervals": tuple(Interval(**i) for i in rule["intervals"])})
-                for rule in record["rules"]
-            ),
-            "fences": Fences(np.array(fences["low"]), np.array(fences["high"]), fences["allowed"]),
-            "classifier": CLASSIFIERS[record["classifier_kind"]](**arrays),
-            **{name: np.array(record[name], np.int64) for name in ("order", "constant")},
-        }

@@ -34,7 +34,3 @@ class RangesAndSample:
     def merge(self, other: Self) -> None:
         self.bounds.merge(other.bounds)
         self.sample.merge(other.sample)
-
-    @property
-    def constant(self) -> np.ndarray:
-        return np.flatnonzero(self.bounds.low[0] >= self.bounds.high[0])

@@ -17,6 +17,8 @@ from subflock.models.summaries.supports import Interval
 class TighteningStep(P3CStep[Bounds]):
     """`outlines[k]` are cluster k's columns, each with the limits that its interval stays within."""
 
+    summary_type = Bounds
+
     blank: P3CModel
     classifier: Classifier
     outlines: list[list[Interval]]

@@ -120,6 +120,13 @@ class BucketSample:
     def contents(self) -> Candidates:
         return Candidates.of_rows(self.rows, self.weights, self.ids)
 
+    def shrink(self, capacity: int) -> None:
+        self.capacity = min(self.capacity, capacity)
+        if len(self.rows) > self.capacity:
+            kept = np.argsort(self.priorities, kind="stable")[: self.capacity]
+            for name in ("rows", "weights", "priorities", "buckets", "ids"):
+                setattr(self, name, getattr(self, name)[kept])
+
     def offer(self, offered: Candidates, priorities: np.ndarray, buckets: np.ndarray) -> None:
         """Keeps the rows of lowest priority, old and new. An infinite one never enters."""
         kept, rows = len(self.rows), offered.points

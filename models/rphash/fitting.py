@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from subflock.models.model import NOISE, is_positional
+from subflock.models.model import NOISE, Limit, is_positional
 from subflock.models.rphash.candidates import Candidates
 from subflock.models.rphash.coreset import Coreset
 from subflock.models.rphash.discovery.search import confidence, dense_labels, settled
@@ -57,6 +57,7 @@ def model_of(coreset: Coreset, centers: np.ndarray, labels: np.ndarray) -> RPHas
         columns=coreset.columns,
         ids=np.arange(count),
         next_id=count,
+        limits=_constants(coreset, spread),
         sizes=coreset.sizes(labels, count),
         variant=settings.variant,
         metric=settings.metric,
@@ -69,4 +70,15 @@ def model_of(coreset: Coreset, centers: np.ndarray, labels: np.ndarray) -> RPHas
         typical=typical_ids(rows, labels, distances, count),
         traits=traits(rows, labels, centers, spread) if is_named else [[] for _ in centers],
         confidence=None if settings.count else confidence(rows, labels, metric, coreset.random()),
+    )
+
+
+def _constants(coreset: Coreset, spread: np.ndarray) -> tuple[Limit, ...]:
+    """Distances can miss a change in a column that never varied, so it is watched on its own."""
+    first = coreset.candidates.points[0]
+    # On the unit sphere only a zero says what the rows themselves held.
+    constant = (spread == 0) & ((first == 0) | (not coreset.metric.spherical))
+    return tuple(
+        Limit(coreset.columns[at], float(first[at]), float(first[at]))
+        for at in np.flatnonzero(constant)
     )

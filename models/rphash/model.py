@@ -14,35 +14,20 @@ from subflock.models.rphash.candidates import Candidates
 from subflock.models.rphash.coreset import Coreset
 from subflock.models.rphash.metric import Metric
 from subflock.models.rphash.profiles import Trait
-from subflock.models.storage import list_of, record_type
-from subflock.wording import listed
-
-_NUMBERS = list_of("double")
-_TRAIT = record_type(
-    "trait", {"column": "long", "low": "double", "high": "double", "others": "double"}
-)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class RPHashModel(Model):
-    """Centres are in the input's own units; under the cosine metric they have length one."""
+    """The clusters that streamingRPHash found. See `Model` for what it can do.
+
+    Attributes:
+        centers: Of shape (clusters, columns), in the input's units. Under cosine, of length one.
+        confidence: In the number of clusters, from 0 to 1, if the data chose it.
+        events: For a tracked model, what changed since the last one.
+        version: Counts a stream's models.
+    """
 
     algorithm: ClassVar[str] = "rphash"
-    saved_fields: ClassVar[dict[str, Any]] = Model.saved_fields | {
-        "variant": "string",
-        "metric": "string",
-        "centers": list_of(_NUMBERS),
-        "spread": _NUMBERS,
-        "units": ["null", _NUMBERS],
-        "radii": _NUMBERS,
-        "reaches": _NUMBERS,
-        "noise": "boolean",
-        "confidence": ["null", "double"],
-        "typical": list_of(list_of(["long", "string"])),
-        "traits": list_of(list_of(_TRAIT)),
-        "version": "long",
-        "next_id": "long",
-    }
 
     variant: str
     metric: str
@@ -55,11 +40,12 @@ class RPHashModel(Model):
     typical: list[list[int | str]]
     traits: list[list[Trait]]
     next_id: int  # No cluster of this model or its forerunners has had this id, or a higher one.
-    confidence: float | None = None  # In the number of clusters, if the data chose it.
-    version: int = 0  # Counts a stream's models.
-    # These two are not saved.
+    confidence: float | None = None
+    version: int = 0
+    # The others are not saved.
     coreset: Coreset | None = None  # What the model was made from.
-    events: tuple[dict[str, Any], ...] = ()  # What changed since the last model of the stream.
+    events: tuple[dict[str, Any], ...] = ()
+    is_latest: bool = True  # False for a late or stray window, which changed no tracked cluster.
 
     @property
     def directional(self) -> bool:
@@ -67,6 +53,7 @@ class RPHashModel(Model):
 
     @property
     def candidates(self) -> Candidates | None:
+        """The weighted points that stand for its window's rows, if it is a window's model."""
         return self.coreset.candidates if self.coreset else None
 
     @cached_property
@@ -90,7 +77,7 @@ class RPHashModel(Model):
             values, self.centers, self.reaches if self.noise else None
         )
 
-    def label(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
+    def _label(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
         _, places, distances = self.locate(block.values, gaps=block.typical is not None)
         return np.append(self.ids, NOISE)[places], self._scores(distances)
 
@@ -103,21 +90,17 @@ class RPHashModel(Model):
         return float(self._scores(self.radii[index]))
 
     def with_noise(self) -> Self:
-        """k-means gives a table's few wild rows wide clusters, which would reach everything."""
+        # k-means gives a table's few wild rows wide clusters, which would reach everything.
         if not self.sizes.any():
-            return replace(self, noise=True)
+            return replace(self, noise=True, strict=True)
         usual = np.quantile(self.reaches, 0.95, weights=self.sizes, method="inverted_cdf")
-        return replace(self, noise=True, reaches=np.minimum(self.reaches, usual))
+        return replace(self, noise=True, strict=True, reaches=np.minimum(self.reaches, usual))
 
     def headline(self) -> str:
         if self.confidence is None or not len(self.ids):
             return super().headline()
         doubt = ": they overlap" if self.confidence < 0.8 else ""
         return f"{super().headline()}, with confidence {self.confidence:.2f}{doubt}"
-
-    def warnings(self) -> list[str]:
-        words = "Warning: {} will decide nearly everything, by sheer units. Try --scale."
-        return [words.format(listed(dominant))] if (dominant := self.dominant_columns()) else []
 
     def summarize_cluster(self, index: int, *, brief: bool = False) -> str:
         """Its size and radius, what sets it apart, and some of its rows."""
@@ -163,17 +146,6 @@ class RPHashModel(Model):
 
     def without_coreset(self) -> Self:
         return replace(self, coreset=None)
-
-    def _to_record(self) -> dict[str, Any]:
-        return {"traits": [[trait._asdict() for trait in traits] for traits in self.traits]}
-
-    @classmethod
-    def _from_record(cls, record: dict[str, Any]) -> dict[str, Any]:
-        return {
-            "centers": np.array(record["centers"]).reshape(-1, len(record["columns"])),
-            "typical": record["typical"],
-            "traits": [[Trait(**trait) for trait in traits] for traits in record["traits"]],
-        }
 
     def without_constant_columns(self) -> "RPHashModel":
         """Under cosine every column bears on the angle, and so stays."""

@@ -14,6 +14,8 @@ from subflock.models.summaries.count_min import CountMinSketch
 
 _DIMENSIONS = 32
 _CODES = 3
+# The heaviest buckets that are kept: enough that each cluster has many, even if it is small.
+_FEWEST_BUCKETS, _BUCKETS_A_CLUSTER = 1024, 20
 
 
 class SphericalHash:
@@ -45,15 +47,20 @@ class HeavyBuckets(CountMinSketch):
     bucket was last evicted; the count-min estimate only decides which buckets stay.
     """
 
-    def __init__(self, capacity: int, width: int, seed: int) -> None:
-        super().__init__(epsilon=0.25 / capacity, seed=seed)
-        self.capacity = capacity
+    def __init__(self, n_clusters: int, width: int, seed: int) -> None:
+        self.n_clusters, self.width, self.seed = n_clusters, width, seed
+        self.capacity = max(_FEWEST_BUCKETS, _BUCKETS_A_CLUSTER * n_clusters)
+        super().__init__(epsilon=0.25 / self.capacity, seed=seed)
         self.keys = np.empty(0, np.int64)
         self.buckets = Buckets.empty(width)
 
     @property
     def has_weight(self) -> bool:
         return self.total > 0
+
+    @property
+    def nbytes(self) -> int:
+        return self.table.nbytes + self.buckets.means.nbytes
 
     def add_rows(self, keys: np.ndarray, rows: Candidates) -> None:
         self.add(keys, rows.weights)
@@ -62,6 +69,13 @@ class HeavyBuckets(CountMinSketch):
     def merge(self, other: Self) -> None:
         super().merge(other)
         self._keep_heaviest(other.keys, other.buckets.contents())
+
+    def shrink(self, max_bytes: int) -> None:
+        """Keeps fewer buckets from now on, if their centroids could pass this size."""
+        affordable = max(2 * self.n_clusters, max_bytes // (8 * self.width))
+        self.capacity = min(self.capacity, affordable)
+        if len(self.keys) > self.capacity:
+            self._keep_heaviest(self.keys[:0], self.candidates()[:0])
 
     def candidates(self) -> Candidates:
         return self.buckets.contents()

@@ -11,7 +11,9 @@ from subflock.models.summaries.moments import Moments
 
 _VALUES = 1 << 21
 _FEWEST_ROWS, _MOST_ROWS = 8192, 65536
-_COLUMNS_HASHED = 8
+_COLUMNS_HASHED = 8  # With the row's number, a few columns are enough to tell rows apart.
+_ROWS_A_CLUSTER = 40
+_ROW_OVERHEAD = 32  # The bytes of a row's weight, count, priority and id.
 
 
 class Reservoir:
@@ -23,7 +25,8 @@ class Reservoir:
 
     def __init__(self, n_clusters: int, width: int, seed: int, *, scaled: bool = False) -> None:
         affordable = int(np.clip(_VALUES // width, _FEWEST_ROWS, _MOST_ROWS))
-        self.capacity, self.seed = max(affordable, 40 * n_clusters), seed
+        self.n_clusters, self.width, self.seed = n_clusters, width, seed
+        self.capacity = max(affordable, _ROWS_A_CLUSTER * n_clusters)
         self.rows_seen = 0
         self.threshold = np.inf  # The lowest priority that has been turned away.
         self.parts = [(Candidates.of_rows(np.empty((0, width), np.float32)), np.empty(0))]
@@ -36,6 +39,10 @@ class Reservoir:
     @property
     def has_weight(self) -> bool:
         return self.rows_seen > 0
+
+    @property
+    def nbytes(self) -> int:
+        return sum(rows.points.nbytes for rows, _ in self.parts)
 
     def add(self, rows: Candidates, numbers: np.ndarray | None = None) -> None:
         if numbers is None:
@@ -51,7 +58,7 @@ class Reservoir:
             self._offer(rows[stretch], priorities[stretch])
 
     def merge(self, other: Self) -> None:
-        if (self.capacity, self.seed) != (other.capacity, other.seed):
+        if (self.width, self.seed) != (other.width, other.seed):
             raise ValueError("reservoirs merge only with the same settings and width")
         self.rows_seen += other.rows_seen
         self.threshold = min(self.threshold, other.threshold)
@@ -59,6 +66,14 @@ class Reservoir:
             self.moments.merge(other.moments)
         for part in other.parts:
             self._offer(*part)
+
+    def shrink(self, max_bytes: int) -> None:
+        """Keeps fewer rows from now on, if they could pass this size."""
+        row_bytes = self.parts[-1][0].points.itemsize * self.width + _ROW_OVERHEAD
+        affordable = max(2 * self.n_clusters, 1, max_bytes // row_bytes)
+        self.capacity = min(self.capacity, affordable)
+        if self._held() > affordable:
+            self._compact()
 
     def candidates(self) -> Candidates:
         """In order of priority, so that any first few are a fair sample too."""
@@ -69,13 +84,21 @@ class Reservoir:
     def _offer(self, rows: Candidates, priorities: np.ndarray) -> None:
         if len(entering := np.flatnonzero(priorities < self.threshold)):
             self.parts.append((rows[entering], priorities[entering]))
-        if sum(len(part[1]) for part in self.parts) > 1.5 * self.capacity or len(self.parts) > 500:
-            rows, priorities, self.threshold = self._best()
-            self.parts = [(rows, priorities)]
+        if self._held() > 1.5 * self.capacity or len(self.parts) > 500:
+            self._compact()
+
+    def _held(self) -> int:
+        return sum(len(priorities) for _, priorities in self.parts)
+
+    def _compact(self) -> None:
+        rows, priorities, self.threshold = self._best()
+        self.parts = [(rows, priorities)]
 
     def _best(self) -> tuple[Candidates, np.ndarray, float]:
         rows = Candidates.join([part[0] for part in self.parts])
         priorities = np.concatenate([part[1] for part in self.parts])
         order = np.argsort(priorities, kind="stable")
-        best, others = order[: self.capacity], order[self.capacity :]
+        # A merge with a smaller sample lowers the threshold, and rows above it are no fair draw.
+        count = min(self.capacity, np.count_nonzero(priorities < self.threshold))
+        best, others = order[:count], order[count:]
         return rows[best], priorities[best], priorities[others].min(initial=self.threshold)

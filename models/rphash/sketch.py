@@ -33,7 +33,7 @@ class AdaptiveSketch:
         self.dimensions = 32 if n_clusters <= 32 else 64
         self.n_buckets = max(128, min(16 * n_clusters, 6 * n_clusters + 2000))
         self.stretch = 1 << int(np.clip(np.log2(_STRETCH_BYTES / (4 * width)), 8, 16))
-        self.width = width
+        self.n_clusters, self.width, self.seed = n_clusters, width, seed
         self.rng = np.random.default_rng(seed)
         self.rows_seen = 0
         self.waiting: list[Candidates] = []
@@ -51,8 +51,16 @@ class AdaptiveSketch:
     def has_weight(self) -> bool:
         return self.rows_seen > 0
 
+    @property
+    def nbytes(self) -> int:
+        waiting = sum(part.points.nbytes for part in self.waiting)
+        return self.buckets.means.nbytes + self.sample.rows.nbytes + waiting
+
     def add(self, rows: Candidates) -> None:
         """A row that is not finite is an error, which leaves a sketch that had rows as it was."""
+        if len(self.buckets) and not self.plan:  # It was stored, and so has no anchors.
+            self.rng = np.random.default_rng([self.seed, self.rows_seen])
+            self._replan()
         is_first_look = True
         while len(rows):
             plan, left = self.plan, self._rows_left_in_stretch()
@@ -67,11 +75,7 @@ class AdaptiveSketch:
                 rows, bucket_of = rows[left:], bucket_of[left:]
 
     def merge(self, other: Self) -> None:
-        if (self.n_buckets, self.width, bool(self.moments)) != (
-            other.n_buckets,
-            other.width,
-            bool(other.moments),
-        ):
+        if (self.width, bool(self.moments)) != (other.width, bool(other.moments)):
             raise ValueError("sketches merge only with the same settings and width")
         if not self.rows_seen:
             vars(self).update(deepcopy(vars(other)))
@@ -81,7 +85,7 @@ class AdaptiveSketch:
             self.moments.merge(other.moments)
         for rows in other.waiting:
             self._absorb_or_hold(rows, self._hashed(rows))
-        if other.plan:
+        if len(other.buckets):
             theirs = other.sample
             self.sample.offer(
                 theirs.contents(), theirs.priorities, theirs.buckets + len(self.buckets)
@@ -90,9 +94,22 @@ class AdaptiveSketch:
         elif self._crowded():
             self._replan()
 
+    def shrink(self, max_bytes: int) -> None:
+        """Has fewer buckets and a smaller sample from now on, if it has passed this size."""
+        if self.nbytes <= max_bytes:
+            return
+        # A third is for buckets, and a quarter is left for the rows that will wait.
+        affordable = max(2 * self.n_clusters, max_bytes // 3 // (8 * self.width))
+        self.n_buckets = min(self.n_buckets, affordable)
+        rest = max_bytes * 3 // 4 - 8 * self.width * self.n_buckets
+        rows = self.waiting[-1].points if self.waiting else self.sample.rows
+        self.sample.shrink(max(self.n_clusters, rest // (rows.itemsize * self.width)))
+        if self.waiting or len(self.buckets) > self.n_buckets:
+            self._replan()
+
     def candidates(self) -> Candidates:
         """Points with the same total weight, row count and mean as all the rows."""
-        if self.plan:
+        if len(self.buckets):
             metric = Metric.around(self.buckets.means, self.units, spherical=False)
             return self.sample.spread_over(self.buckets, self.waiting, metric)
         return Candidates.join(self.waiting or [self.buckets.contents()]).distinct()
@@ -128,7 +145,7 @@ class AdaptiveSketch:
             self.waiting.append(rows[np.flatnonzero(~near)])
 
     def _replan(self, *foreign_buckets: Candidates) -> None:
-        own_buckets = [self.buckets.contents()] if self.plan else []
+        own_buckets = [self.buckets.contents()] if len(self.buckets) else []
         members = Candidates.join([*own_buckets, *foreign_buckets, *self.waiting])
         normalization = Normalization.around(members.points, self.units)
         sizes = (self.dimensions, self.n_buckets)

@@ -20,7 +20,7 @@ from subflock.models.rphash.published import HeavyBuckets, SphericalHash
 from subflock.models.rphash.reservoir import Reservoir
 from subflock.models.rphash.settings import RPHashSettings
 from subflock.models.rphash.sketch import AdaptiveSketch
-from subflock.models.steps import Step, Summary
+from subflock.models.steps import Pass, PassAccumulator, Step, Summary
 from subflock.models.summaries.moments import Moments
 
 S = TypeVar("S", bound=Summary)
@@ -45,8 +45,9 @@ class _RPHashStep(Step[S]):
         return self.settings.metric == "cosine"
 
     @property
-    def passes(self) -> int:
-        return 1 + self.settings.refine
+    def passes(self) -> list[Pass]:
+        refining = [Pass(f"Refine{number + 1}", Moments) for number in range(self.settings.refine)]
+        return [*super().passes, *refining]
 
     def _weighted_rows(self, block: Block) -> Candidates:
         values = filled(block)
@@ -68,6 +69,10 @@ class SketchStep(_RPHashStep[S]):
         _require_weight(summary.has_weight)
         return Coreset(self.settings, summary.candidates(), self._units(summary), columns, rows)
 
+    def coreset_of(self, window: PassAccumulator) -> Coreset:
+        _, columns, rows = window.progress(self)
+        return self.coreset(window.majority.summary, columns, rows.used)
+
     def advance(
         self, summary: S, columns: tuple[str, ...], rows: int
     ) -> "RefineStep | RPHashModel":
@@ -78,6 +83,8 @@ class SketchStep(_RPHashStep[S]):
 
 
 class AdaptiveStep(SketchStep[AdaptiveSketch]):
+    summary_type = AdaptiveSketch
+
     def checks(self, block: Block) -> bool:
         return block.weights is None and not self.directional
 
@@ -90,6 +97,8 @@ class AdaptiveStep(SketchStep[AdaptiveSketch]):
 
 
 class ReservoirStep(SketchStep[Reservoir]):
+    summary_type = Reservoir
+
     def empty(self, width: int) -> Reservoir:
         settings = self.settings
         return Reservoir(settings.count or 0, width, settings.seed, scaled=settings.scale)
@@ -106,10 +115,12 @@ class ReservoirStep(SketchStep[Reservoir]):
 
 @dataclass(frozen=True)
 class PaperStep(SketchStep[HeavyBuckets]):
+    summary_type = HeavyBuckets
+
     standard: Normalization | None = None
 
     def empty(self, width: int) -> HeavyBuckets:
-        return HeavyBuckets(max(1024, 20 * (self.settings.count or 0)), width, self.settings.seed)
+        return HeavyBuckets(self.settings.count or 0, width, self.settings.seed)
 
     def add_candidates(self, summary: HeavyBuckets, rows: Candidates) -> None:
         width = rows.points.shape[1]
@@ -128,9 +139,11 @@ class PaperStep(SketchStep[HeavyBuckets]):
 class MeasureStep(_RPHashStep[Moments]):
     """The published hash cannot adapt, so scaling it takes a pass of its own."""
 
+    summary_type = Moments
+
     @property
-    def passes(self) -> int:
-        return 1 + super().passes
+    def passes(self) -> list[Pass]:
+        return [Pass("Measure", Moments), *PaperStep(self.settings).passes]
 
     def empty(self, width: int) -> Moments:
         return Moments.empty(1, width, scatter_axes=1)
@@ -147,6 +160,8 @@ class MeasureStep(_RPHashStep[Moments]):
 @dataclass(frozen=True)
 class RefineStep(_RPHashStep[Moments]):
     """One step of Lloyd's iteration over all the rows."""
+
+    summary_type = Moments
 
     model: RPHashModel
 

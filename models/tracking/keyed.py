@@ -1,34 +1,31 @@
-"""A tracker for each key of a stream. This is all that the local stream and Beam's graphs call."""
+"""A tracker for each key of a stream. The local stream and `TrackClusters` both call this."""
 
-import io
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
-from subflock.models.errors import InputError, require_whole
+from subflock.models.errors import InputError
 from subflock.models.model import Model, is_positional
 from subflock.models.rphash.coreset import Coreset
 from subflock.models.rphash.model import RPHashModel
-from subflock.models.storage import TREE, read_record, record_tree, tree_record, write_record
+from subflock.models.stream.budget import MEMORY_BYTES, SUMMARY_BYTES
+from subflock.models.stream.keys import Key, key_order
+from subflock.models.stream.windowing import NEVER
 from subflock.models.tracking.state import HALF_LIVES_TO_DIE
 from subflock.models.tracking.tracker import Numbering, Tracker
 
-Key = str | None
 WINDOWS_IN_A_HALF_LIFE = 3
-MOST_KEYS = 1_000_000
 _ANY_RADIUS = 1e150
 
 
 @dataclass(frozen=True)
 class TrackingSettings:
-    half_life: int | None = None  # In microseconds.
-    max_keys: int = 1
+    half_life: int  # In microseconds.
     warm_start: RPHashModel | None = None
     baseline: Model | None = None  # The model whose outliers the rows are.
 
     def __post_init__(self) -> None:
-        require_whole("max_keys", self.max_keys, 1, MOST_KEYS)
-        if self.half_life is not None and self.half_life < 1000:
+        if self.half_life < 1000:
             raise InputError("the half-life must be 1ms or more")
         if not isinstance(self.warm_start, RPHashModel | None):
             raise InputError("a warm start needs an RPHash model, which has centres")
@@ -42,10 +39,6 @@ class Silence(NamedTuple):
     model: RPHashModel
 
 
-def key_order(key: Key) -> tuple[bool, str]:
-    return key is not None, key or ""
-
-
 @dataclass
 class KeyedTrackers:
     settings: TrackingSettings
@@ -53,21 +46,41 @@ class KeyedTrackers:
     numbering: Numbering = field(default_factory=Numbering)
     # After this a new key may be one that expired, and the warm start's ids must not come back.
     warm_until: int | None = None
-    time: int = -(2**62)
+    time: int = NEVER
+    max_bytes: int = SUMMARY_BYTES  # Of the rows that each key remembers.
+
+    def share_among(self, keys: int) -> None:
+        """Gives each of this many keys its share of the memory."""
+        self.max_bytes = min(SUMMARY_BYTES // 2, MEMORY_BYTES // max(1, keys))
+        for tracker in self.trackers.values():
+            tracker.shrink(self.max_bytes)
+
+    def begin(self, start: int) -> None:
+        """Notes when the stream's first window starts."""
+        if (warm := self.settings.warm_start) and self.warm_until is None:
+            self.warm_until = start + HALF_LIVES_TO_DIE * self.settings.half_life
+            self.numbering = Numbering(warm.next_id, warm.version)
+
+    def rewind(self, time: int) -> None:
+        self.time = min(self.time, time)
+        for tracker in self.trackers.values():
+            tracker.rewind(time)
 
     def update(self, key: Key, coreset: Coreset, start: int, end: int) -> RPHashModel:
         """A window that ends no later than the key's last one is only described."""
         self.time = max(self.time, end)
         if key not in self.trackers:
-            self.trackers[key] = self._new_tracker(coreset, start, end)
+            self.trackers[key] = self._new_tracker(coreset, start)
         if end <= self.trackers[key].time:
             return self.describe(key, coreset)
-        return self.trackers[key].update(coreset, start, end, self.numbering)
+        model = self.trackers[key].update(coreset, start, end, self.numbering)
+        self.trackers[key].shrink(self.max_bytes)
+        return model
 
     def describe(self, key: Key, coreset: Coreset) -> RPHashModel:
         """The rows counted into the key's present clusters, which they do not change."""
         tracker = self.trackers.get(key) or Tracker.blank(1, 0, coreset.columns)
-        return tracker.model(coreset, self.numbering)
+        return replace(tracker.model(coreset, self.numbering), is_latest=False)
 
     def latest(self, key: Key) -> RPHashModel | None:
         if key in self.trackers:
@@ -96,12 +109,10 @@ class KeyedTrackers:
         is_warm = self.warm_until is None or self.time <= self.warm_until
         return self.settings.warm_start if is_warm else None
 
-    def _new_tracker(self, coreset: Coreset, start: int, end: int) -> Tracker:
-        half_life = self.settings.half_life or WINDOWS_IN_A_HALF_LIFE * (end - start)
+    def _new_tracker(self, coreset: Coreset, start: int) -> Tracker:
         warm, baseline = self._warm_start(), self.settings.baseline
-        if warm and self.warm_until is None:
-            self.warm_until = start + HALF_LIVES_TO_DIE * half_life
-            self.numbering = Numbering(warm.next_id, warm.version)
+        half_life = self.settings.half_life
+        self.begin(start)
         if warm:
             return Tracker.warm(half_life, start, _fitted_to(warm, coreset))
         tracker = Tracker.blank(half_life, start, coreset.columns)
@@ -111,27 +122,6 @@ class KeyedTrackers:
         elif baseline:
             tracker.lone_radius = _ANY_RADIUS
         return tracker
-
-    def to_bytes(self) -> bytes:
-        trackers = [[key, tracker.state()] for key, tracker in self.trackers.items()]
-        state = {
-            "trackers": trackers,
-            "numbering": vars(self.numbering),
-            "warm_until": self.warm_until,
-            "time": self.time,
-        }
-        write_record(buffer := io.BytesIO(), "trackers", TREE, tree_record(state))
-        return buffer.getvalue()
-
-    @classmethod
-    def restored(cls, settings: TrackingSettings, saved: bytes | None) -> Self:
-        if not saved:
-            return cls(settings)
-        state = record_tree(
-            read_record(io.BytesIO(saved), "the saved state", {"trackers": TREE})[1]
-        )
-        state["trackers"] = {key: Tracker.from_state(tracker) for key, tracker in state["trackers"]}
-        return cls(settings, **state | {"numbering": Numbering(**state["numbering"])})
 
 
 def _fitted_to(model: RPHashModel, coreset: Coreset) -> RPHashModel:

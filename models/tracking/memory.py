@@ -39,6 +39,11 @@ class Memory:
         both = Memory(**{name: np.concatenate([ours[name], theirs[name]]) for name in ours})
         return both[np.argsort(both.ranks, kind="stable")[:_ROWS]]
 
+    def within(self, max_bytes: int) -> "Memory":
+        """The first rows, as many as fit. They are copied, so that the others can be freed."""
+        count = max_bytes // (self.points.itemsize * self.points.shape[1])
+        return self if len(self) <= count else self[np.arange(count)]
+
     def apart_from(self, points: np.ndarray) -> "Memory":
         """A row that comes again, as in overlapping windows, is no further evidence."""
         if not len(self):

@@ -1,18 +1,21 @@
 """All that is remembered of one stream's clusters, and how it fades."""
 
-import io
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from subflock.models.loading import load
 from subflock.models.rphash.model import RPHashModel
 from subflock.models.tracking.events import Event, deaths
 from subflock.models.tracking.memory import Memory
 from subflock.models.tracking.tracks import Tracks
 
 HALF_LIVES_TO_DIE = 4
+
+
+def lifetime(half_life: int, slide: int) -> int:
+    """How long a cluster or a key lasts without rows, in whole slides."""
+    return -(-HALF_LIVES_TO_DIE * half_life // slide) * slide
 
 
 @dataclass
@@ -42,21 +45,15 @@ class TrackerState:
         tracks, rows = Tracks.of_model(model, time), model.rows.used
         return replace(tracker, tracks=tracks, units=model.units, latest=model, rows_seen=rows)
 
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        parts: dict[str, Any] = {name: Memory(**state[name]) for name in ("memory", "strays")}
-        parts |= {"tracks": Tracks(**state["tracks"]), "columns": tuple(state["columns"])}
-        parts["latest"] = state["latest"] and load(io.BytesIO(state["latest"]))
-        return cls(**state | parts)
-
-    def state(self) -> dict[str, Any]:
-        parts = {name: vars(getattr(self, name)) for name in ("tracks", "memory", "strays")}
-        return vars(self) | parts | {"latest": self.latest and self.latest.to_bytes()}
+    def shrink(self, max_bytes: int) -> None:
+        """Forgets the rows of highest rank, until the rest fit in this size."""
+        share = max_bytes // (2 if len(self.strays) else 1)
+        self.memory, self.strays = (rows.within(share) for rows in (self.memory, self.strays))
 
     def next_ending(self, slide: int) -> int:
         """The end of the window in which silence would kill a cluster or, with none, the tracker."""
         heard_at = int(self.tracks.heard_at.min(initial=self.time))
-        return heard_at + -(-HALF_LIVES_TO_DIE * self.half_life // slide) * slide
+        return heard_at + lifetime(self.half_life, slide)
 
     def sit_out(self, end: int) -> RPHashModel:
         """The model of a window with no rows."""
@@ -64,6 +61,14 @@ class TrackerState:
         events = self._bury(end)
         self.latest = replace(self.latest.after_silence(self.tracks.ids), events=tuple(events))
         return self.latest
+
+    def rewind(self, time: int) -> None:
+        """Takes back whatever is dated after this time, since the clock was wrong."""
+        self.memory.ranks = self.memory.ranks + max(0, self.time - time) / self.half_life
+        self.time = min(self.time, time)
+        self.tracks.heard_at = np.minimum(self.tracks.heard_at, time)
+        for rows in (self.memory, self.strays):
+            rows.times = np.minimum(rows.times, time)
 
     def cutoff(self, time: int) -> int:
         return time - HALF_LIVES_TO_DIE * self.half_life

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from subflock.io.formats.files import absolute, create
+from subflock.io.folder import new_file
 from subflock.io.formats.writers import write_tables
 from subflock.models.synthetic import SubspaceClusters, draw_labels
 
@@ -75,5 +75,5 @@ def write_customers(path: str, seed: int) -> None:
 
 
 def _write(path: str, table: pa.Table) -> None:
-    with create(absolute(path)) as file:
+    with new_file(path) as file:
         write_tables(file, path.rpartition(".")[2], table)

@@ -14,7 +14,7 @@ from subflock.io.formats.base import Span
 from subflock.io.formats.files import TRUTH_SUFFIX, absolute, exists, open_raw, wrap_read_errors
 from subflock.io.formats.saved_model import load_model
 from subflock.io.input import Input
-from subflock.io.parts import FilePart
+from subflock.io.parts import Part
 from subflock.models.block import Block
 from subflock.models.errors import InputError
 from subflock.models.evaluation import SubspaceCluster, subspace_scores
@@ -89,7 +89,7 @@ def _blocks(inputs: list[str], model: Model, label_field: str) -> Iterator[Block
             raise InputError(
                 f"{path} has no column {label_field!r} beside those that were clustered"
             )
-        for item in FilePart(index=0, count=1, spans=((path, Span()),), layout=layout):
+        for item in Part(spans=((path, Span()),), layout=layout):
             if isinstance(item, Block) and len(block := model.admit(item)[0]):
                 yield block
 

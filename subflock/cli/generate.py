@@ -14,8 +14,9 @@ from numpy.lib import format as npy
 
 from subflock.io.brokers.addresses import is_broker
 from subflock.io.brokers.clients import open_publisher
+from subflock.io.folder import new_file
 from subflock.io.formats.base import BARE, CHUNK_BYTES, vectors_table
-from subflock.io.formats.files import TRUTH_SUFFIX, absolute, create
+from subflock.io.formats.files import TRUTH_SUFFIX
 from subflock.io.formats.writers import WRITERS, json_line, write_tables
 from subflock.models.errors import InputError, require_whole
 from subflock.models.synthetic import GaussianClusters, SubspaceClusters
@@ -61,7 +62,7 @@ def generate(options: Namespace) -> None:
     with (
         nullcontext(sys.stdout.buffer)
         if options.output == "-"
-        else create(absolute(options.output)) as file
+        else new_file(options.output) as file
     ):
         if extension == "npy":
             _write_npy(file, first, tables, (options.rows, options.dimensions))
@@ -80,7 +81,7 @@ def _write_truth(output: str, truth: SubspaceClusters) -> None:
         for cluster, columns in enumerate(truth.subspaces)
     ]
     if output != "-" and not is_broker(output):
-        with create(absolute(output) + TRUTH_SUFFIX) as file:
+        with new_file(output + TRUTH_SUFFIX) as file:
             file.write(json_line({"clusters": clusters}))
 
 

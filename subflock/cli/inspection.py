@@ -11,10 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from subflock.cli.settings import column_choice, message_format
 from subflock.io.brokers.addresses import is_broker
 from subflock.io.brokers.clients import open_source
 from subflock.io.columns.choice import choose_layout
 from subflock.io.columns.kinds import Kind, kind_of
+from subflock.io.columns.layout import Layout
 from subflock.io.columns.values import (
     flattened,
     is_text,
@@ -23,13 +25,13 @@ from subflock.io.columns.values import (
     vectors,
     whole,
 )
-from subflock.io.folder import count_reason
+from subflock.io.decoding import Decoder
 from subflock.io.formats.base import SAMPLE_ROWS, Chunk
 from subflock.io.formats.messages import MessageFormat, Messages
 from subflock.io.input import InputPreview
+from subflock.io.lines import count_reason
 from subflock.io.sources import StandardInput
 from subflock.models.errors import InputError
-from subflock.pipelines.settings import column_choice
 
 _PATIENCE_SECONDS = 10
 _LINGER_SECONDS = 0.5
@@ -40,7 +42,10 @@ def inspect(options: Namespace) -> dict[str, Any]:
     is_stream = options.input == "-" or is_broker(options.input)
     found: dict[str, Any]
     if is_stream:
-        sample, found = _first_messages(options), {"format": f"{options.message_format} messages"}
+        sample, found = (
+            _first_messages(options.input, message_format(options), options.kafka_config),
+            {"format": f"{options.message_format} messages"},
+        )
     else:
         preview = InputPreview.at(options.input)
         sample = preview.sample
@@ -71,16 +76,18 @@ def inspect(options: Namespace) -> dict[str, Any]:
     return found | {"sampled": sampled, "columns": columns, "reasons": dict(reasons.most_common())}
 
 
-def _first_messages(options: Namespace) -> Chunk:
+def inspect_stream(location: str, decoder: Decoder, kafka_config: str | None) -> Layout:
+    sample = _first_messages(location, decoder.format, kafka_config)
+    return choose_layout(sample, decoder.choice, timed=True)
+
+
+def _first_messages(location: str, decoder: MessageFormat, kafka_config: str | None) -> Chunk:
     """Nothing is committed or acknowledged."""
     values: list[bytes] = []
-    decoder = MessageFormat.of(
-        options.message_format, options.schema, options.schema_registry, options.kafka_config
-    )
     with closing(
         StandardInput(sys.stdin.buffer, None)
-        if options.input == "-"
-        else open_source(options.input, options.kafka_config, "earliest", None)
+        if location == "-"
+        else open_source(location, kafka_config, "earliest", None)
     ) as source:
         deadline, ended = time.monotonic() + _PATIENCE_SECONDS, False
         while not ended and len(values) < SAMPLE_ROWS and time.monotonic() < deadline:
@@ -90,7 +97,7 @@ def _first_messages(options: Namespace) -> Chunk:
             if values:
                 deadline = min(deadline, time.monotonic() + _LINGER_SECONDS)
     if not values:
-        raise InputError(f"no message came from {options.input}")
+        raise InputError(f"no message came from {location}")
     return decoder.decode(values[:SAMPLE_ROWS], None)
 
 

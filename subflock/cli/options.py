@@ -89,7 +89,9 @@ def unknown_flag(word: str, known: Sequence[str]) -> InputError:
 INPUT = Option("INPUT", "a file, folder or glob on any Beam filesystem")
 MODEL = Option("MODEL", "a model.avro, or the folder of a run")
 OUTPUT = Option(
-    "output", "the folder for the results; an earlier result there is replaced", required=True
+    "output",
+    "the folder for the results; an earlier result of ours there is replaced",
+    required=True,
 )
 SEED = Option("seed", "the same files and seed give the same clusters", int, 0)
 COLUMNS = [
@@ -184,7 +186,8 @@ EVENT_TIME = [
     Option("slide", "how often a window starts; by default when the last one ends", duration),
     Option(
         "lateness",
-        "how long a window waits for late rows; by default a tenth of it, up to 5s",
+        "how long a window waits for late rows; by default a tenth of it, up to 5s, "
+        "and in a replay for all of them",
         duration,
     ),
     *TIME_FIELD,

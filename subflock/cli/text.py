@@ -5,6 +5,8 @@ from typing import Any
 from subflock.io.columns.layout import Layout
 from subflock.io.formats.writers import json_line
 from subflock.models.model import Model
+from subflock.models.p3c.model import P3CModel
+from subflock.models.rphash.model import RPHashModel
 from subflock.wording import by_reason, listed, printable
 
 
@@ -67,4 +69,17 @@ def notes(model: Model, description: dict[str, Any]) -> list[str]:
     lines = describe_reasons(description["reasons"])
     if constants := by_reason(description["left_out"]).get("constant"):
         lines.append(f"Left out as constant: {listed(constants)}.")
-    return lines + model.warnings()
+    return lines + warnings(model)
+
+
+def warnings(model: Model) -> list[str]:
+    """Reasons to doubt the clusters."""
+    if isinstance(model, RPHashModel) and (dominant := model.dominant_columns()):
+        return [
+            f"Warning: {listed(dominant)} will decide nearly everything, by sheer units. Try --scale."
+        ]
+    if isinstance(model, P3CModel) and model.statistics.get("search_cut_short"):
+        return [
+            "The search used up its work budget, so there may be more clusters. Try fewer --columns."
+        ]
+    return []

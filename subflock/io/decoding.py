@@ -1,6 +1,5 @@
 """Messages to blocks, under a layout that the stream's first messages agree on."""
 
-from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -14,8 +13,6 @@ from subflock.io.formats.records import shown
 from subflock.io.sources import Delivery
 from subflock.models.block import Block, Reject
 from subflock.models.errors import InputError
-from subflock.models.model import Model
-from subflock.pipelines.settings import column_choice
 
 # So many messages are awaited before choosing columns, so that an odd first one is outvoted.
 QUORUM = 7
@@ -29,16 +26,6 @@ class Decoder:
     timed: bool = True
     layout: Layout | None = None
     held: list[Messages] = field(default_factory=list)
-
-    @classmethod
-    def of(cls, options: Namespace, model: Model | None, *, timed: bool) -> "Decoder":
-        """A `model` to assign with or to start from decides the columns."""
-        message_format = MessageFormat.of(
-            options.message_format, options.schema, options.schema_registry, options.kafka_config
-        )
-        return cls(
-            message_format, column_choice(options, model), model.columns if model else (), timed
-        )
 
     def decode(self, delivery: Delivery) -> Delivery:
         items = [item for item in delivery.items if not isinstance(item, Messages)]

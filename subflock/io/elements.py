@@ -1,4 +1,4 @@
-"""The converter: whatever a user's PCollection holds becomes blocks and rejects."""
+"""Whatever a user's PCollection holds becomes blocks and rejects."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,6 +14,7 @@ from subflock.io.formats.records import chunk_of
 from subflock.io.parts import Part
 from subflock.models.block import Block, Reject, as_matrix
 from subflock.models.errors import InputError
+from subflock.models.model import Model
 
 BATCH_ROWS = 2048
 _SEQUENCES = (list, tuple, np.ndarray)
@@ -39,6 +40,10 @@ class ElementConverter:
 
     def __init__(self, choice: ColumnChoice, model_columns: tuple[str, ...] = ()) -> None:
         self._choice, self._model_columns = choice, model_columns
+
+    @classmethod
+    def for_model(cls, model: Model | None, choice: ColumnChoice) -> "ElementConverter":
+        return cls(choice.for_model(model), model.columns) if model else cls(choice)
 
     def of_batch(self, element: Any) -> Iterable[Block | Reject]:
         if isinstance(element, Part):

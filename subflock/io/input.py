@@ -9,12 +9,27 @@ from subflock.io.columns.choice import ColumnChoice, choose_layout
 from subflock.io.columns.layout import Layout
 from subflock.io.formats.base import Chunk
 from subflock.io.formats.detect import open_reader
-from subflock.io.formats.files import File, find_files, wrap_read_errors
+from subflock.io.formats.files import File, find_files, split, wrap_read_errors
+from subflock.io.ownership import ANY_RESULT, contents
 from subflock.models.errors import InputError
 
 MAX_PARTS = 256
 # Summarizing less than this costs more in moving the summary than a second machine saves.
 _PART_BYTES = 256 << 20
+
+
+def _without_results(files: list[File]) -> list[File]:
+    """Our own results and checkpoints are input only where nothing else is."""
+    places = [split(file.path) for file in files]
+    ours = {
+        (folder, name)
+        for folder in {folder for folder, name in places if ANY_RESULT.fullmatch(name)}
+        for name in contents(folder)[0].files
+    }
+    for folder in (folder for folder, name in places if name == "checkpoint.avro"):
+        if (folder, "lock") in places:
+            ours |= {(folder, name) for name in ("checkpoint.avro", "delivered", "lock")}
+    return [file for file, place in zip(files, places, strict=True) if place not in ours] or files
 
 
 @dataclass(frozen=True)
@@ -32,9 +47,13 @@ class InputPreview:
     def size(self) -> int:
         return sum(file.size for file in self.files)
 
+    @property
+    def paths(self) -> list[str]:
+        return [file.path for file in self.files]
+
     @classmethod
     def at(cls, pattern: str | os.PathLike[str]) -> "InputPreview":
-        files = find_files(pattern)
+        files = _without_results(find_files(pattern))
         for file in files:
             with wrap_read_errors(file.path):
                 reader = open_reader(file.path)
@@ -58,7 +77,7 @@ class Input(InputPreview):
     def describe(self) -> dict[str, Any]:
         """For `clusters.json`, from which `evaluate` and `report` find the rows again."""
         return {
-            "inputs": [file.path for file in self.files],
+            "inputs": self.paths,
             "left_out": self.layout.left_out,
             "missing": self.layout.gap_policy,
         }

@@ -1,53 +1,72 @@
-"""What a stream puts out, as the same lines on this machine and on a runner."""
+"""What jobs put out, as the same tables, lines and messages on this machine and on a runner."""
 
 import hashlib
-from collections import defaultdict
-from datetime import UTC, datetime, timedelta
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import numpy as np
+import orjson
 import pyarrow as pa
 
-from subflock.io.folder import CLUSTERS_FILE
 from subflock.io.formats.writers import json_line
-from subflock.models.block import Block, Reject
-from subflock.models.loading import MODEL_FILE
+from subflock.io.ownership import CLUSTERS_FILE
+from subflock.models.block import LateRow, Reject
+from subflock.models.labels import LabelledBlock
 from subflock.models.model import Model, RowCounts
 from subflock.models.rphash.model import RPHashModel
-from subflock.models.tracking.keyed import Key
-from subflock.pipelines.shards import assignments_table
-from subflock.transforms.assign import LabelledBlock
+from subflock.models.stored.models import MODEL_FILE
+from subflock.models.stream.keys import Key
+from subflock.models.stream.windowing import iso_time
 from subflock.wording import listed, short
 
-
-def iso_time(microseconds: int) -> str:
-    return (
-        (datetime.fromtimestamp(0, UTC) + timedelta(microseconds=microseconds))
-        .isoformat()
-        .replace("+00:00", "Z")
-    )
+_REASONS_KEPT = 50
 
 
-class Late(NamedTuple):
-    """A row whose windows had all closed."""
+def reject_line(reject: Reject) -> tuple[str, bytes]:
+    """The kind of file that it goes to, and its line."""
+    fields = {name: value for name, value in reject._asdict().items() if value is not None}
+    return "late" if isinstance(reject, LateRow) else "rejects", json_line(fields)
 
-    row: Reject
 
-    @classmethod
-    def of(cls, block: Block, position: int) -> "Late":
-        assert block.times is not None
-        row = block.reject(position, f"late: its time is {iso_time(int(block.times[position]))}")
-        return cls(row._replace(record=block.values[position].tolist()))
+def count_reason(tally: Counter[str], reason: str) -> None:
+    """Counts reasons that differ only in the offending value as one."""
+    kind = re.sub(r"""(['"]).*\1""", "...", reason)
+    tally[kind if kind in tally or len(tally) < _REASONS_KEPT else "other reasons"] += 1
+
+
+def assignments_table(labels: LabelledBlock) -> pa.Table:
+    block = labels.block
+    origin = {"file": pa.repeat(pa.scalar(block.file, pa.string()), len(block)), "row": block.rows}
+    ids = {} if block.ids is None else {"id": block.ids}
+    columns = origin | ids | {"cluster": labels.clusters, "score": labels.scores.astype(np.float64)}
+    for name in [] if block.extras is None else block.extras.column_names:
+        free = name
+        while free in columns or (free != name and free in block.extras.column_names):
+            free = f"input_{free}"
+        columns[free] = block.extras[name]
+    return pa.table(columns)
+
+
+def live_labels_table(labels: LabelledBlock) -> pa.Table:
+    """With no model yet, `cluster`, `score` and `version` are null."""
+    table, block = assignments_table(labels), labels.block
+    if block.keys is not None:
+        table = table.append_column("key", pa.array(block.keys, pa.string()))
+    version = pa.scalar(labels.version, pa.int64())
+    return table.append_column("version", pa.repeat(version, len(block)))
 
 
 class WindowResult(NamedTuple):
+    """One key's window. `rows` also counts the stream's unused rows since the last result."""
+
     key: Key
     start: int
     end: int
     rows: RowCounts
     model: RPHashModel | None
-    is_latest: bool  # False if the window changed nothing.
 
     def describe(self) -> dict[str, Any]:
         model = self.model
@@ -76,45 +95,62 @@ class WindowResult(NamedTuple):
     @property
     def is_worth_saving(self) -> bool:
         """A silence must not replace the last model that had clusters with one that has none."""
-        return self.is_latest and bool(self.model and (self.rows.used or len(self.model.ids)))
+        model = self.model
+        return bool(model and model.is_latest and (self.rows.used or len(model.ids)))
 
     def key_file(self) -> dict[str, bytes]:
         if self.key is None or not self.model:
             return {}
-        return {
-            f"model-{quote(self.key, safe='')[:100]}-{key_mark(self.key)}.avro": self.model.to_bytes()
-        }
+        name = f"model-{quote(self.key, safe='')[:100]}-{short_hash(self.key.encode())}.avro"
+        return {name: self.model.to_bytes()}
 
 
-def key_mark(key: str) -> str:
+def short_hash(content: bytes) -> str:
     """For file names, where keys that differ only in case or past a cut must still differ."""
-    return hashlib.sha256(key.encode()).hexdigest()[:12]
+    return hashlib.sha256(content).hexdigest()[:12]
 
 
-def model_files(model: Model, rows: RowCounts, **facts: Any) -> dict[str, bytes]:
-    description = model.describe() | {"rows": rows.describe(stream=True)} | facts
-    return {MODEL_FILE: model.to_bytes(), CLUSTERS_FILE: json_line(description)}
+def model_files(model: Model, **facts: Any) -> dict[str, bytes]:
+    return {MODEL_FILE: model.to_bytes(), CLUSTERS_FILE: json_line(model.describe() | facts)}
 
 
-def live_labels(model: RPHashModel | None, block: Block) -> pa.Table:
-    """With no model yet, `cluster`, `score` and `version` are null."""
-    if model and block.width == len(model.columns):
-        labels, version = LabelledBlock(block, *model.label(block)), model.version
-    else:
-        labels, version = (
-            LabelledBlock(block, *(np.ma.masked_all(len(block), t) for t in (np.int64, float))),
-            None,
-        )
-    table = assignments_table(labels)
-    if block.keys is not None:
-        table = table.append_column("key", pa.array(block.keys, pa.string()))
-    return table.append_column("version", pa.repeat(pa.scalar(version, pa.int64()), len(block)))
+def messages(line: bytes, max_bytes: int) -> Iterator[tuple[str, bytes]]:
+    """A line as keyed messages that a broker takes. Any repeat of the line gets the same keys.
 
-
-def message_key(line: dict[str, Any]) -> str:
-    """Equal for a line and for any repeat of it, so that readers of a topic can drop repeats."""
-    return (
-        f"{line['key'] or ''}/{line['start']}"
-        if "start" in line
-        else f"{line.get('file')}/{line.get('row')}"
+    A window that is too long goes in several parts, each with some of its clusters.
+    """
+    fields, line = orjson.loads(line), line.rstrip()
+    is_window = "start" in fields
+    key = (
+        f"{fields['key'] or ''}/{fields['start']}"
+        if is_window
+        else f"{fields.get('file')}/{fields.get('row')}"
     )
+    if len(line) <= max_bytes:
+        yield key, line
+        return
+    if not is_window:
+        yield key, _cut_to(fields, max_bytes)
+        return
+    room = max_bytes - len(json_line(fields | {"clusters": [], "part": 10**9, "parts": 10**9}))
+    clusters = [_cut_to(cluster, room) for cluster in fields["clusters"]]
+    each = max(1, room // (1 + max(map(len, clusters), default=0)))
+    starts = range(0, max(1, len(clusters)), each)
+    for part, first in enumerate(starts):
+        own = {"clusters": list(map(orjson.Fragment, clusters[first : first + each]))}
+        # Counts and events are in the first part alone, so that adding up the messages is right.
+        blank = {"rows": dict.fromkeys(fields["rows"], 0), "events": []} if part else {}
+        numbers = {"part": part, "parts": len(starts)}
+        yield f"{key}/{part}" if part else key, orjson.dumps(fields | own | blank | numbers)
+
+
+def _cut_to(fields: dict[str, Any], max_bytes: int) -> bytes:
+    """Leaves out the longest fields until the rest fit, and lists them as `omitted`."""
+    rest, omitted = dict(fields), list[str]()
+    while (
+        len(line := orjson.dumps(rest | ({"omitted": omitted} if omitted else {}))) > max_bytes
+        and rest
+    ):
+        omitted.append(max(rest, key=lambda name: len(orjson.dumps(rest[name]))))
+        del rest[omitted[-1]]
+    return line

@@ -1,24 +1,19 @@
-"""What a stream's sources have in common, and the two that need no broker."""
+"""What a stream's sources have in common, and standard input."""
 
-import heapq
 import logging
 import os
 import queue
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from subflock.io.formats.base import Span
 from subflock.io.formats.messages import MAX_MESSAGE_BYTES, Messages
-from subflock.io.input import Input
-from subflock.io.parts import FilePart
 from subflock.models.block import Block, Reject
-from subflock.models.errors import InputError
 from subflock.models.stream.clock import IDLE_SECONDS
 
 POLL_SECONDS = 0.1
@@ -37,6 +32,10 @@ class Delivery:
     behind: bool = (
         False  # Whether rows may be waiting, so that silence does not mean an idle stream.
     )
+    # From a source that knows its future: the earliest time still to come, at each row of the block.
+    floors: np.ndarray | None = None
+    # From a source that keeps no order: for how many seconds earlier rows may follow later ones.
+    disorder: float | None = None
 
 
 class Outage:
@@ -58,6 +57,8 @@ class Outage:
 
 
 class Source(ABC):
+    holds_messages = False  # Whether `release` needs to know the rows in open windows.
+
     @abstractmethod
     def poll(self) -> Delivery:
         """Waits no longer than about `POLL_SECONDS`, or a few seconds for a broker."""
@@ -69,8 +70,8 @@ class Source(ABC):
     def acknowledge(self) -> None:  # noqa: B027
         """Tells the broker that all that has been polled is in a checkpoint."""
 
-    def release(self, first_needed: int | None) -> None:  # noqa: B027
-        """Without a checkpoint: the rows before this one, or all, are in results that were sent."""
+    def release(self, still_needed: set[int]) -> None:  # noqa: B027
+        """Without a checkpoint: all rows but those with these numbers are in results that were sent."""
 
     def close(self) -> None:  # noqa: B027
         pass
@@ -114,61 +115,4 @@ class StandardInput(Source):
             [Messages(self.name, values, rows, arrived)] if values else [],
             frozenset([self.name]),
             ended,
-        )
-
-
-class Replay(Source):
-    """Files as partitions, each read in order, always from the one that is furthest behind."""
-
-    def __init__(self, source: Input, position: dict[str, int] | None) -> None:
-        if not source.layout.time_field:
-            raise InputError(
-                "replaying files needs each row's time; name its column with --time_field"
-            )
-        self._layout, self._rows_done = source.layout, position or {}
-        self._open: dict[str, Iterator[Any]] = {}
-        self._queue = [(self._start_of(file.path), file.path) for file in source.files]
-        heapq.heapify(self._queue)
-
-    def position(self) -> dict[str, int]:
-        return self._rows_done
-
-    def _decoded(self, path: str) -> Iterator[Any]:
-        done = self._rows_done.get(path, 0)
-        for task in FilePart(
-            index=0, count=1, spans=((path, Span()),), layout=self._layout
-        ).tasks():
-            block, rejects = task()
-            assert block.rows is not None
-            yield (
-                block.take(np.flatnonzero(block.rows >= done)),
-                [r for r in rejects if (r.row or 0) >= done],
-            )
-
-    def _start_of(self, path: str) -> int:
-        stamps = (block.times for block, _ in self._decoded(path) if len(block))
-        return int(next(stamps, np.zeros(1)).min())
-
-    def poll(self) -> Delivery:
-        if not self._queue:
-            return Delivery(ended=True)
-        reached, path = heapq.heappop(self._queue)
-        decoded = next(self._open.setdefault(path, self._decoded(path)), None)
-        items = []
-        if decoded is None:
-            del self._open[path]
-        else:
-            block, rejects = decoded
-            items = [*rejects, block]
-            self._rows_done[path] = self._rows_done.get(path, 0) + len(block) + len(rejects)
-            heapq.heappush(
-                self._queue, (int(np.median(block.times[-10:])) if len(block) else reached, path)
-            )
-        return Delivery(
-            items,
-            frozenset(self._open),
-            not self._queue,
-            ahead=min(
-                (start for start, name in self._queue if name not in self._open), default=None
-            ),
         )

@@ -1,5 +1,6 @@
-"""A local stream's whole state in one file, replaced in one step."""
+"""A local stream's whole state in one file, replaced in one step; and that file's format."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,8 +11,24 @@ import orjson
 
 from subflock.io.formats.files import is_local
 from subflock.io.formats.writers import json_line
+from subflock.io.ownership import UNNAMED_RUN
+from subflock.local.windows import LocalWindows
 from subflock.models.errors import InputError
-from subflock.models.storage import TREE, read_record, record_tree, tree_record, write_record
+from subflock.models.steps import ColumnGroup, PassAccumulator
+from subflock.models.stored.codecs import PLAIN, mapping
+from subflock.models.stored.container import (
+    read_file,
+    tree_chunks,
+    tree_of,
+    tree_schema,
+    write_file,
+)
+from subflock.models.stored.models import ROW_COUNTS
+from subflock.models.stored.state import ACCUMULATOR, CANDIDATES, COLUMNS, trackers_codec
+from subflock.models.stream.windowing import NEVER
+
+_OPEN_WINDOWS = mapping(mapping(ACCUMULATOR))
+_EXPIRIES = mapping(PLAIN)
 
 
 class Checkpoint:
@@ -20,8 +37,10 @@ class Checkpoint:
     def __init__(self, folder: str, settings: dict[str, Any]) -> None:
         if not is_local(folder):
             raise InputError("--checkpoint is a folder on this machine")
-        self._folder, self._settings = Path(folder).expanduser(), orjson.loads(json_line(settings))
-        self._file, self._delivered = self._folder / "checkpoint.avro", self._folder / "delivered"
+        self._folder = Path(folder).expanduser()
+        self._settings = orjson.loads(json_line(settings))
+        self._file = self._folder / "checkpoint.avro"
+        self._delivered = self._folder / "delivered"
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -35,27 +54,91 @@ class Checkpoint:
             lock.release()
 
     def load(self) -> dict[str, Any]:
+        delivered = self._delivered.read_bytes() if self._delivered.exists() else b""
+        if delivered and not delivered.isdigit():
+            raise InputError(
+                f"{self._delivered} is not ours; give --checkpoint a folder of its own"
+            )
         if not self._file.exists():
+            self._delivered.unlink(missing_ok=True)
             return {}
         with self._file.open("rb") as file:
-            state = record_tree(read_record(file, str(self._file), {"checkpoint": TREE})[1])
+            state = read_file(file, str(self._file), ["checkpoint"], _migrated)
         for name, then in state["settings"].items():
             if then != self._settings.get(name):
                 raise InputError(
-                    f"the checkpoint in {self._folder} was made with {name} {then!r}, "
-                    f"not {self._settings.get(name)!r}; use that, or a new folder"
+                    f"the checkpoint in {self._folder} was made with {name} {then!r}, not "
+                    f"{self._settings.get(name)!r}; use that, or give new folders to --checkpoint and "
+                    "--output, and the old output to --warm_start to keep the ids"
                 )
-        if self._delivered.exists() and self._delivered.read_text() == str(
-            state["output"]["sequence"]
-        ):
+        if delivered == b"%d" % state["output"]["sequence"]:
             state["outbox"] = {}
         return state
 
     def save(self, state: dict[str, Any]) -> None:
-        write_record(
-            self._file, "checkpoint", TREE, tree_record(state | {"settings": self._settings})
-        )
+        chunks = list(tree_chunks(state | {"settings": self._settings}))
+        write_file(self._file, tree_schema("checkpoint"), chunks)
 
     def mark_delivered(self, sequence: int) -> None:
         """Only spares a restart from sending the outbox again, so it need not be durable."""
         self._delivered.write_text(str(sequence))
+
+
+def windows_state(windows: LocalWindows) -> dict[str, Any]:
+    clock = windows.clock
+    return {
+        "clock": {"time": clock.time, "reached": clock.reached, "recent": clock.recent},
+        "last_start": windows.last_start,
+        "closed_early": sorted(windows.closed_early),
+        "unplaced": ROW_COUNTS.encode(windows.unplaced),
+        "trackers": trackers_codec(windows.trackers.settings).encode(windows.trackers),
+        "keys": _EXPIRIES.encode(windows.key_limit.expiries),
+        "summaries": _OPEN_WINDOWS.encode(windows.summaries.by_start),
+    }
+
+
+def restore_windows(windows: LocalWindows, state: dict[str, Any]) -> None:
+    windows.clock.resume(*(state["clock"][name] for name in ("time", "reached", "recent")))
+    windows.last_start = state["last_start"]
+    windows.closed_early = set(state["closed_early"])
+    windows.unplaced = ROW_COUNTS.decode(state["unplaced"])
+    windows.trackers = trackers_codec(windows.trackers.settings).decode(state["trackers"])
+    windows.key_limit.expiries = _EXPIRIES.decode(state["keys"])
+    windows.summaries.by_start = _OPEN_WINDOWS.decode(state["summaries"])
+    step = windows.summaries.step
+    for window in state.get("open", ()):  # Format 1 kept an open window as its candidates.
+        candidates = CANDIDATES.decode({"homes": None} | window["candidates"])
+        step.add_candidates(summary := step.empty(candidates.points.shape[1]), candidates)
+        group = ColumnGroup(COLUMNS.decode(window["columns"]), summary, window["rows"])
+        windows.summaries.add(window["start"], window["key"], PassAccumulator([group]))
+        windows.key_limit.admits(window["key"], window["start"] + windows.clock.windowing.lateness)
+    for key, tracker in windows.trackers.trackers.items():
+        windows.key_limit.expiries.setdefault(key, tracker.time + windows.key_limit.lifetime)
+
+
+def _migrated(_: str, version: int, datum: dict[str, Any]) -> dict[str, Any]:
+    state = tree_of(datum)
+    if version > 1:
+        return state
+    if state["layout"]:
+        state["layout"].setdefault("kept", {})
+    windows = state["windows"]
+    clocks = windows["clock"]["partitions"] if windows else {}
+    if windows:
+        time, saved = windows["clock"]["time"], io.BytesIO(windows["trackers"])
+        reached = max([time, *(clock["time"] for clock in clocks.values())])
+        trackers = read_file(saved, "the checkpoint", ["trackers"], lambda *read: tree_of(read[2]))
+        windows |= {"trackers": trackers, "keys": [], "summaries": []}
+        windows["clock"] = {"time": time, "reached": reached, "recent": {}}
+    if state["settings"]["source"] != "-" and is_local(state["settings"]["source"]):
+        stamps = {
+            path: c["leap_to"] if c["time"] == NEVER else c["time"] for path, c in clocks.items()
+        }
+        state["position"] = {
+            path: {"rows": rows, "checked_rows": 0, "checksum": 0, "stamp": stamps.get(path, NEVER)}
+            for path, rows in state["position"].items()
+        }
+    # It knew a model by a hash of its file, which format 2 has changed.
+    if state["settings"]["model"]:
+        del state["settings"]["model"]
+    return state | {"run": UNNAMED_RUN}

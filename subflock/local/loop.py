@@ -1,185 +1,159 @@
-"""A stream on this machine: one Beam pipeline whose steps run fused, in this process."""
+"""The stream on one machine: poll, decode, cluster, and now and then save and send."""
 
-import hashlib
+import math
 import sys
 import threading
 import time
-from argparse import Namespace
-from collections.abc import Callable, Iterator
 from contextlib import closing, nullcontext
 from dataclasses import replace
-from typing import Any, ClassVar
-from weakref import WeakValueDictionary
+from typing import Any
 
-import apache_beam as beam
+import numpy as np
 
-from subflock.cli.options import JOBS
-from subflock.io.brokers.addresses import is_broker
 from subflock.io.brokers.clients import open_source
-from subflock.io.columns.layout import Layout
-from subflock.io.decoding import Decoder
-from subflock.io.formats.files import absolute
-from subflock.io.input import Input
-from subflock.io.sources import Delivery, Replay, Source, StandardInput
-from subflock.local.checkpoint import Checkpoint
-from subflock.local.outputs import Destination, Outbox
-from subflock.local.windows import OpenWindows
+from subflock.io.folder import new_run, tidied_on_failure
+from subflock.io.replay import Replay, replay_clock
+from subflock.io.sources import Delivery, Source, StandardInput
+from subflock.io.stored import LAYOUT
+from subflock.local.checkpoint import Checkpoint, restore_windows, windows_state
+from subflock.local.outbox import Outbox
+from subflock.local.sender import Sender
+from subflock.local.windows import LocalWindows
+from subflock.models.block import Block
+from subflock.models.labels import labelled
 from subflock.models.model import Model, RowCounts
-from subflock.pipelines.engine import Engine
-from subflock.pipelines.stream.recipe import Recipe
-from subflock.transforms.assign import LabelledBlock, labelled
+from subflock.models.stream.clock import EventClock
+from subflock.pipelines.settings import StreamJob
 
 _CHECKPOINT_SECONDS = 2.0
 _SHARE_SPENT_SAVING = 0.2
 
 
-class _InProcess:
-    """A function that Beam's copying of the graph leaves as it is, with its sockets and state."""
-
-    _live: ClassVar[WeakValueDictionary[int, "_InProcess"]] = WeakValueDictionary()
-
-    def __init__(self, function: Callable[[Any], Any]) -> None:
-        self._function = function
-        self._live[id(self)] = self
-
-    def __call__(self, element: Any) -> Any:
-        return self._function(element)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _InProcess._find, (id(self),)
-
-    @staticmethod
-    def _find(token: int) -> "_InProcess":
-        return _InProcess._live[token]
-
-
 class LocalStream:
-    """Clusters each window or, given a model, labels each row."""
+    """Runs a job until its input ends or `stopping` is set."""
 
-    def __init__(self, options: Namespace, source: str, model: Model | None = None) -> None:
-        self._options, self._location, self._model = options, source, model
-        recipe = None if model else Recipe.of(options)
-        self._decoder = Decoder.of(
-            options, recipe.tracking.warm_start if recipe else model, timed=not model
-        )
-        self._windows = recipe and OpenWindows.of(recipe, resumable=bool(options.checkpoint))
-        self._destination = Destination(options)
-        self.input = (
-            None
-            if source == "-" or is_broker(source)
-            else Input.open(source, self._decoder.choice, self._decoder.model_columns, timed=True)
-        )
-        self._checkpoint = (
-            Checkpoint(options.checkpoint, self._binding_settings()) if options.checkpoint else None
-        )
+    def __init__(self, job: StreamJob) -> None:
+        self._job, self._decoder = job, job.decoder
+        self._checkpoint = Checkpoint(job.checkpoint, job.bindings) if job.checkpoint else None
+        self._windows: LocalWindows | None = None
+        if not isinstance(job.work, Model):
+            windowing = job.work.windowing
+            clock = (
+                replay_clock(windowing, waits=job.waits_for_all_rows)
+                if job.replay
+                else EventClock(windowing)
+            )
+            labels = bool(job.destinations.labels)
+            self._windows = LocalWindows(
+                job.work, clock, labels=labels, resumable=bool(job.checkpoint)
+            )
+        self._rows_read = 0
         self.stopping = threading.Event()
 
-    def _binding_settings(self) -> dict[str, Any]:
-        options, model = JOBS[self._options.command].options, self._model
-        settings = {
-            option.name: getattr(self._options, option.name) for option in options if option.binds
-        }
-        settings["source"] = absolute(self._location) if self.input else self._location
-        if self._windows:
-            recipe = self._windows.recipe
-            spans = vars(recipe.windowing) | {"half_life": recipe.tracking.half_life or 0}
-            settings |= {name: f"{micros / 1e6:.12g}s" for name, micros in spans.items()}
-            settings |= {"metric": recipe.step.settings.metric, "scale": recipe.step.settings.scale}
-            model = recipe.tracking.baseline
-        return settings | {"model": model and hashlib.sha256(model.to_bytes()).hexdigest()[:12]}
-
-    def run(self, engine: Engine) -> Outbox:
+    def run(self) -> None:
         with self._checkpoint.locked() if self._checkpoint else nullcontext():
             self._restore(self._checkpoint.load() if self._checkpoint else {})
-            poll, decode = _InProcess(self._poll), _InProcess(self._decoder.decode)
-            write = _InProcess(self._outbox.add)
-            work = _InProcess(self._windows.advance if self._windows else self._label)
-            with closing(self._source), engine.pipeline() as pipeline:
-                _ = (
-                    pipeline
-                    | beam.Impulse()
-                    | "Poll" >> beam.FlatMap(poll)
-                    | "Decode" >> beam.Map(decode)
-                    | ("Cluster" if self._windows else "Assign") >> beam.FlatMap(work)
-                    | "Write" >> beam.Map(write)
-                )
-        return self._outbox
+            with closing(self._source), tidied_on_failure(self._sender.folders.values()):
+                self._loop()
+                rows = self.rows_of_this_run
+                is_mostly_used = rows.used >= rows.rejected + rows.late
+                self._sender.finish(is_whole=is_mostly_used and not self.stopping.is_set())
 
-    def _restore(self, state: dict[str, Any]) -> None:
-        options, to_folder = self._options, self._destination.is_folder("assignments")
-        extension = getattr(options, "output_format", "parquet") if to_folder else None
-        origin = self.input.describe() if self.input else {}
-        self._outbox = Outbox(state.get("output", {}), extension, self._model, origin)
-        if state.get("layout"):
-            self._decoder.layout = Layout.from_state(state["layout"])
-        if self._windows and state:
-            self._windows.restore(state["windows"])
-        self._send(state.get("outbox", {}))
-        self._source: Source
-        if self.input:
-            self._source = Replay(self.input, state.get("position"))
-        elif self._location == "-":
-            self._source = StandardInput(sys.stdin.buffer, state.get("position"))
-        else:
-            self._source = open_source(
-                self._location, options.kafka_config, options.start, state.get("position")
-            )
+    @property
+    def totals(self) -> RowCounts:
+        """Of all the runs of a checkpoint, less the rows in windows that are still open."""
+        return self.outbox.rows + (self._windows.unplaced if self._windows else RowCounts())
 
-    def _label(self, delivery: Delivery) -> Iterator[Any]:
-        yield RowCounts(skipped=delivery.skipped)
-        for item in labelled(self._model, delivery.items):  # type: ignore[arg-type]
-            yield (
-                RowCounts(used=len(item.block))
-                if isinstance(item, LabelledBlock)
-                else RowCounts(rejected=1)
-            )
-            yield item
+    @property
+    def rows_of_this_run(self) -> RowCounts:
+        """Each counts once, in however many windows it is, and whether or not they have closed."""
+        rejected, late = self.outbox.unused["rejects"], self.outbox.unused["late"]
+        skipped = self._windows.skipped if self._windows else 0
+        return RowCounts(
+            max(0, self._rows_read - rejected - late - skipped), rejected, late, skipped
+        )
 
-    def _poll(self, _: bytes) -> Iterator[Delivery]:
-        patience = self._options.stop_after_idle
+    def _loop(self) -> None:
+        patience = (
+            math.inf if self._job.stop_after_idle is None else self._job.stop_after_idle / 1e6
+        )
         heard_at = saved_at = time.monotonic()
-        cost, unsaved, last = 0.0, True, False
-        while not last:
+        cost, is_unsaved, is_last = 0.0, True, False
+        while not is_last:
             delivery = self._source.poll()
-            now = time.monotonic()
             if delivery.items or delivery.skipped:
-                heard_at, unsaved = now, True
+                heard_at, is_unsaved = time.monotonic(), True
             ended = delivery.ended or (
-                patience is not None and not delivery.behind and now - heard_at >= patience / 1e6
+                not delivery.behind and time.monotonic() - heard_at >= patience
             )
-            last = ended or self.stopping.is_set()
-            # The steps are fused: when the yield returns, the delivery has been through them all.
-            yield replace(delivery, ended=ended or (last and not self._checkpoint))
+            is_last = ended or self.stopping.is_set()
+            # With a checkpoint, a stop leaves the windows open for the next run.
+            ended = ended or (is_last and not self._checkpoint)
+            self._process(self._decoder.decode(replace(delivery, ended=ended)))
             waited = time.monotonic() - saved_at
-            due = waited >= cost / _SHARE_SPENT_SAVING and (
-                self._outbox.is_urgent or (unsaved and waited >= _CHECKPOINT_SECONDS)
-            )
-            if (due or last) and not self._decoder.held:
+            is_due = self.outbox.is_urgent or (is_unsaved and waited >= _CHECKPOINT_SECONDS)
+            if (
+                is_last or (is_due and waited >= cost / _SHARE_SPENT_SAVING)
+            ) and not self._decoder.held:
                 started = time.monotonic()
                 self._commit()
-                saved_at, unsaved = time.monotonic(), False
-                cost = min(
-                    saved_at - started, _CHECKPOINT_SECONDS
-                )  # Waiting out an outage is no cost.
+                saved_at, is_unsaved = time.monotonic(), False
+                cost = min(saved_at - started, _CHECKPOINT_SECONDS)  # An outage is no cost.
+
+    def _process(self, delivery: Delivery) -> None:
+        items: Any = delivery.items
+        self._rows_read += sum(len(item) if isinstance(item, Block) else 1 for item in items)
+        if not self._windows:
+            self.outbox.rows += RowCounts(skipped=delivery.skipped)
+        model: Any = self._job.work
+        for outcome in self._windows.advance(delivery) if self._windows else labelled(model, items):
+            self.outbox.add(outcome)
 
     def _commit(self) -> None:
         """Saves, then sends, then acknowledges: a crash between any two loses nothing."""
-        files = self._outbox.take(with_model=self._destination.is_folder("windows"))
+        files, windows, layout = self.outbox.take(), self._windows, self._decoder.layout
         if self._checkpoint:
-            layout, windows = self._decoder.layout, self._windows
-            state = {"position": self._source.position(), "output": self._outbox.state()}
-            state |= {"layout": layout and layout.state(), "windows": windows and windows.state()}
-            self._checkpoint.save(state | {"outbox": files})
+            self._checkpoint.save(
+                {
+                    "run": self._run,
+                    "position": self._source.position(),
+                    "layout": layout and LAYOUT.encode(layout),
+                    "windows": windows and windows_state(windows),
+                    "output": self.outbox.state(),
+                    "outbox": files,
+                }
+            )
         self._send(files)
         if self._checkpoint:
             self._source.acknowledge()
         else:
+            held = (windows and windows.open_rows) or {}
             self._source.release(
-                min(self._windows.first_rows.values(), default=None) if self._windows else None
+                {row for parts in held.values() for row in np.concatenate(parts).tolist()}
             )
 
     def _send(self, files: dict[str, bytes]) -> None:
-        if files:
-            self._destination.send(files, is_first=self._outbox.sequence == 1)
-            if self._checkpoint:
-                self._checkpoint.mark_delivered(self._outbox.sequence)
+        self._sender.send(files)
+        if files and self._checkpoint:
+            self._checkpoint.mark_delivered(self.outbox.sequence)
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        job, position = self._job, state.get("position")
+        self._run = state.get("run") or new_run()
+        self.outbox = Outbox(job, state.get("output", {}))
+        self._sender = Sender(job, self._run, self.outbox.sequence)
+        if state.get("layout"):
+            self._decoder.layout = LAYOUT.decode(state["layout"])
+        if self._windows and state:
+            restore_windows(self._windows, state["windows"])
+        self._send(state.get("outbox", {}))
+        self._source: Source
+        if job.replay:
+            layout = self._decoder.layout = self._decoder.layout or job.replay.layout
+            self._source = Replay(job.replay.paths, layout, position, waits=job.waits_for_all_rows)
+        elif job.source == "-":
+            self._source = StandardInput(sys.stdin.buffer, position)
+        else:
+            self._source = open_source(job.source, job.kafka_config, job.start, position)
+        if self._windows and self._source.holds_messages and not self._checkpoint:
+            self._windows.open_rows = {}

@@ -33,12 +33,18 @@ def test_refuses_to_merge_with_other_settings(other):
         CountMinSketch().merge(CountMinSketch(**other))
 
 
+def small_buckets():
+    buckets = HeavyBuckets(1, 1, seed=0)
+    buckets.shrink(16 * 8)
+    return buckets
+
+
 def test_a_bucket_that_is_mediocre_in_every_shard_but_heavy_overall_stays():
-    merged = HeavyBuckets(16, 1, seed=0)
+    merged = small_buckets()
     for shard in range(1, 30):
         keys = np.r_[np.repeat(100 * shard + np.arange(10), 9), [7] * 5]
-        part = HeavyBuckets(16, 1, seed=0)
+        part = small_buckets()
         part.add_rows(keys, Candidates.of_rows(keys[:, None].astype(float)))
         merged.merge(part)
-    assert 7 in merged.keys
+    assert (len(merged.keys), 7 in merged.keys) == (16, True)
     assert np.array_equal(merged.candidates().points[:, 0], merged.keys)

@@ -68,7 +68,22 @@ def adaptive_sketch(rows):
 
 def scan(rows):
     spoiled = np.where(rows[:, :1] > 104, np.nan, rows)
-    return filled(PassAccumulator(first_step(RPHashSettings(n_clusters=2))), "add", Block(spoiled))
+    return filled(
+        PassAccumulator(), "add", first_step(RPHashSettings(n_clusters=2)), Block(spoiled)
+    )
+
+
+def small_reservoir(rows):
+    """Numbered by their values, as a file's are by their places, so that any sharding draws alike."""
+    reservoir = Reservoir(3, WIDTH, seed=0)
+    reservoir.capacity = 20
+    return filled(reservoir, "add", Candidates.of_rows(rows), rows[:, 0])
+
+
+def small_heavy_buckets(rows):
+    buckets = HeavyBuckets(1, WIDTH, 0)
+    buckets.shrink(6 * 8 * WIDTH)
+    return filled(buckets, "add_rows", keys_of(rows), Candidates.of_rows(rows))
 
 
 CASES = {
@@ -80,6 +95,10 @@ CASES = {
             HeavyBuckets(100, WIDTH, 0), "add_rows", keys_of(rows), Candidates.of_rows(rows)
         ),
         lambda s: [s.table, s.keys, s.buckets.means, s.buckets.counts],
+    ),
+    "heavy buckets, overflowing": Case(small_heavy_buckets, lambda s: [s.table, len(s.keys)]),
+    "reservoir, overflowing": Case(
+        small_reservoir, lambda s: [s.rows_seen, s.candidates().points, s.candidates().weights]
     ),
     "adaptive sketch": Case(adaptive_sketch, mass),
     "reservoir": Case(

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import subflock
-from subflock.models import storage
+from subflock.models.stored import container
 from tests.support import blobs
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -40,7 +40,7 @@ def test_format_1_of_p3c_opens_whole():
 
 
 def test_a_newer_format_is_refused(monkeypatch):
-    monkeypatch.setattr(storage, "FORMAT_VERSION", 0)
+    monkeypatch.setattr(container, "FORMAT_VERSION", 0)
     with pytest.raises(subflock.InputError, match="upgrade subflock"):
         subflock.load(io.BytesIO(SAVED))
 

@@ -8,22 +8,28 @@ from subflock.models.block import Block
 from subflock.models.rphash.settings import RPHashSettings
 from subflock.models.rphash.steps import first_step
 from subflock.models.steps import PassAccumulator
+from subflock.models.stored.container import dumps, loads
+from subflock.models.stored.state import trackers_codec
 from subflock.models.tracking.keyed import KeyedTrackers, TrackingSettings
 from tests.support import blobs, scene
 
 MINUTE = 60_000_000
+SETTINGS = TrackingSettings(3 * MINUTE)
+STORED = trackers_codec(SETTINGS)
 
 
-def digest_of(rows, clusters="auto", **settings):
+def coreset_of(rows, clusters="auto", **settings):
     step = first_step(RPHashSettings(n_clusters=clusters, **settings))
-    scan = PassAccumulator(step).add_strictly(Block(np.asarray(rows, np.float32)))
-    return step.coreset(scan.summary, scan.names, len(rows))
+    scan = PassAccumulator().add_strictly(step, Block(np.asarray(rows, np.float32)))
+    return step.coreset_of(scan)
 
 
-def tracked(windows, clusters="auto", fleet=None, **settings):
-    fleet = fleet or KeyedTrackers(TrackingSettings())
+def tracked(windows, clusters="auto", trackers=None, **settings):
+    trackers = trackers or KeyedTrackers(SETTINGS)
     return [
-        fleet.update(None, digest_of(rows, clusters, **settings), at * MINUTE, (at + 1) * MINUTE)
+        trackers.update(
+            None, coreset_of(rows, clusters, **settings), at * MINUTE, (at + 1) * MINUTE
+        )
         for at, rows in enumerate(windows)
     ]
 
@@ -124,30 +130,30 @@ def test_a_digit_that_was_held_out_is_born():
 
 
 def test_endless_noise_makes_no_cluster_and_no_growth():
-    fleet, sizes = KeyedTrackers(TrackingSettings()), []
+    trackers, sizes = KeyedTrackers(SETTINGS), []
     for at, (rows, _) in enumerate(scene([[1]] * 40, rows=300, noise=1)):
-        assert not len(fleet.update(None, digest_of(rows), at * MINUTE, (at + 1) * MINUTE).ids)
-        sizes.append(len(fleet.to_bytes()))
+        assert not len(trackers.update(None, coreset_of(rows), at * MINUTE, (at + 1) * MINUTE).ids)
+        sizes.append(len(dumps(STORED, trackers)))
     assert sizes[-1] <= 1.01 * sizes[10]
 
 
 def test_a_window_out_of_order_is_described_and_changes_nothing():
-    fleet = KeyedTrackers(TrackingSettings())
+    trackers = KeyedTrackers(SETTINGS)
     first, second, odd = (rows for rows, _ in scene([[1, 1, 0], [1, 1, 0], [1, 0, 1]], noise=0))
-    tracked([first, second], fleet=fleet)
-    before = fleet.to_bytes()
-    model = fleet.update(None, digest_of(odd), 0, MINUTE)
+    tracked([first, second], trackers=trackers)
+    before = dumps(STORED, trackers)
+    model = trackers.update(None, coreset_of(odd), 0, MINUTE)
     assert (model.ids.tolist(), model.events, np.count_nonzero(model.sizes)) == ([0, 1], (), 1)
-    assert fleet.to_bytes() == before
+    assert dumps(STORED, trackers) == before
 
 
 def test_saving_between_windows_changes_nothing():
     windows = [rows for rows, _ in scene([[5, 3, 0]] * 3 + [[5, 0, 0.03]] * 14, drift=0.1)]
     saved = None
     for at, expected in enumerate(tracked(windows)):
-        fleet = KeyedTrackers.restored(TrackingSettings(), saved)
-        model = fleet.update(None, digest_of(windows[at]), at * MINUTE, (at + 1) * MINUTE)
-        saved = fleet.to_bytes()
+        trackers = loads(STORED, saved) if saved else KeyedTrackers(SETTINGS)
+        model = trackers.update(None, coreset_of(windows[at]), at * MINUTE, (at + 1) * MINUTE)
+        saved = dumps(STORED, trackers)
         assert (model.describe(), model.events) == (expected.describe(), expected.events)
 
 

@@ -35,6 +35,7 @@ def cluster(subflock, out):
 def test_writes_model_clusters_and_assignments(cluster, table, out):
     result = cluster(table)
     assert sorted(path.name for path in out.iterdir()) == [
+        ".subflock-manifest",
         "assignments-00000-of-00001.parquet",
         "clusters.json",
         "model.avro",
@@ -161,6 +162,7 @@ def test_a_new_result_replaces_the_old_whole_and_a_failure_changes_nothing(
     assert {path.name: path.read_bytes() for path in out.iterdir()} == before
     cluster(table, "--no_assign")
     assert sorted(path.name for path in out.iterdir()) == [
+        ".subflock-manifest",
         "clusters.json",
         "model.avro",
         "notes.txt",

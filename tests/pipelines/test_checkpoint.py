@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from subflock.local import checkpoint, outputs
+from subflock.local import checkpoint, sender
 from subflock.local import loop as local
 from subflock.local.checkpoint import Checkpoint
 from tests.support import blobs, json_lines, strict_json
@@ -41,9 +41,9 @@ def stream(subflock, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("owner", "name", "call"),
     [
-        (checkpoint, "write_record", 3),
-        (checkpoint, "write_record", 5),
-        (outputs.Destination, "send", 1),
+        (checkpoint, "write_file", 3),
+        (checkpoint, "write_file", 5),
+        (sender.Sender, "send", 1),
         (Checkpoint, "mark_delivered", 2),
     ],
 )

@@ -1,7 +1,6 @@
-"""A command that meets a cut or damaged file finishes whole, or says why and leaves nothing."""
+"""A command that meets a cut or damaged file accounts for every row, or says why and leaves nothing."""
 
 import gzip
-import shutil
 from random import Random
 
 import numpy as np
@@ -24,28 +23,32 @@ FILES = {
 }
 
 
-def damaged(content, seed):
-    random = Random(seed)
-    at = random.randrange(len(content))
-    return content[:at] + random.choice([b"", random.randbytes(4) + content[at + 4 :]])
+def cut_inside_a_record(content, seed):
+    """A cut between two records leaves a smaller file that is whole."""
+    at = Random(seed).randrange(len(content) // 2, len(content) - 20) | 1
+    return content[: at + 2 if content[at - 1 : at + 1].count(b"\n") else at]
 
 
-@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("name", ["parquet", "csv.gz", "json", "fvecs"])
 @settings(max_examples=5)
 @given(st.integers())
-def test_a_run_on_a_damaged_input(tmp_path, capfd, name, seed):
-    (path := tmp_path / f"in.{name}").write_bytes(damaged(FILES[name], seed))
-    shutil.rmtree(out := tmp_path / "out", ignore_errors=True)
-    assert main(["inspect", str(path)]) in (0, 2)
-    if main(["rphash", str(path), "--clusters=3", f"--output={out}"]):
-        assert path.name in capfd.readouterr().err
-        assert not out.exists()
-    else:
-        rows = description(out)["rows"]
-        assert (rows["used"], rows["rejected"]) == (
-            len(assignments(out)),
-            len(json_lines(out, "rejects")),
-        )
+def test_a_cut_file_is_refused_by_name(tmp_path, capfd, name, seed):
+    (path := tmp_path / f"in.{name}").write_bytes(cut_inside_a_record(FILES[name], seed))
+    assert main(["rphash", str(path), "--clusters=3", f"--output={tmp_path / 'out'}"]) == 2
+    assert path.name in capfd.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("name", ["csv", "jsonl"])
+@settings(max_examples=5)
+@given(st.integers(2, len(FRAME) - 1))
+def test_a_damaged_line_is_rejected_and_the_others_are_used(tmp_path, name, line):
+    lines = FILES[name].splitlines()
+    lines[line] = lines[line][:-3] + b"\xfe\x01x" + lines[line][-3:]
+    (path := tmp_path / f"in.{name}").write_bytes(b"\n".join(lines))
+    assert main(["rphash", str(path), "--clusters=3", f"--output={(out := tmp_path / 'out')}"]) == 0
+    assert description(out)["rows"] == {"read": 1500, "used": 1499, "rejected": 1}
+    assert (len(assignments(out)), len(json_lines(out, "rejects"))) == (1499, 1)
 
 
 @pytest.mark.parametrize("name", ["model.avro", "clusters.json"])

@@ -9,6 +9,7 @@ import pytest
 
 from benchmarks.p3c_cases import paper
 from subflock import P3C, load
+from subflock.io import parts
 from subflock.io.formats.delimited import DelimitedReader
 from subflock.transforms import (
     EMStatisticsCombineFn,
@@ -17,7 +18,6 @@ from subflock.transforms import (
     MinMaxCombineFn,
     ReadVectors,
     SupportCombineFn,
-    parts,
 )
 from tests.support import assignments, description, run, strict_json
 

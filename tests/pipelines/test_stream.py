@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from subflock.models.stream.clock import EventClock
 from tests.support import COMMAND, blobs, description, json_lines, strict_json
 
 ROWS, _ = blobs(900, 4)
@@ -166,25 +165,6 @@ def test_files_that_overlap_in_time_are_replayed_together(subflock, tmp_path):
         part.to_parquet(tmp_path / f"{name}.parquet", index=False, row_group_size=40)
     result = subflock("stream", tmp_path / "*.parquet", "--clusters", 3, "--output", "-")
     assert counts(map(strict_json, result.out.splitlines())) == [60] * 15
-
-
-def test_the_slowest_busy_partition_holds_time_back_and_silence_moves_it_on():
-    clock, both = EventClock(trusted_step=10**9), frozenset("ab")
-    clock.observe("a", np.full(20, 900), both, None)
-    clock.observe("b", np.full(20, 100), both, None)
-    assert clock.time == 100
-    clock.settle(frozenset("a"), None, silence=0)
-    assert clock.time == 900
-    clock.settle(frozenset(), None, silence=2)
-    assert clock.time == 2_000_900
-
-
-def test_silence_does_not_vouch_for_a_future_stamp_alone_in_its_partition():
-    clock = EventClock(trusted_step=1000)
-    clock.observe("a", np.array([500]), frozenset("ab"), None)
-    clock.observe("b", np.array([10**12]), frozenset("ab"), None)
-    clock.settle(frozenset(), None, silence=0)
-    assert clock.time == 500
 
 
 def test_rejects_can_go_to_a_folder_of_their_own(replay, tmp_path):

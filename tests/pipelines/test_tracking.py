@@ -74,16 +74,16 @@ def test_each_key_has_its_own_model_and_idle_keys_make_room(stream, tmp_path):
     ]
     rejects = json_lines(tmp_path / "out", "rejects")
     assert len(rejects) == description(tmp_path / "out")["rows"]["rejected"] == 400
-    assert "--max_keys" in rejects[0]["reason"]
+    assert "max_keys" in rejects[0]["reason"]
     (saved,) = (tmp_path / "out").glob("model-c-*.avro")
     assert library.load(saved).ids.tolist() == [5, 6, 7]
 
 
 def test_countless_keys_leave_a_small_checkpoint(stream, tmp_path):
     frame = timed_frame([blobs(20_000, 4)[0]]).assign(site=lambda table: table.id)
-    windows = stream(
-        frame, "--key_field", "site", "--max_keys", 20, "--checkpoint", tmp_path / "state"
-    )
+    flags = ["--key_field", "site", "--max_keys", 20, "--checkpoint", tmp_path / "state"]
+    assert "19,980 of 20,000 rows cannot be used" in stream(frame, *flags, fails=True)
+    windows = json_lines(tmp_path / "out", "windows")
     assert len(windows) == 20
     assert sum(window["rows"]["read"] for window in windows) == 20_000
     assert (tmp_path / "state" / "checkpoint.avro").stat().st_size < 3_000_000
@@ -136,6 +136,24 @@ def test_outliers_of_a_frozen_model_become_incidents(
     assert all(np.mean(found[labels == 3 + incident] >= 0) > 0.9 for incident in range(incidents))
     assert np.mean(found[labels < 3] >= 0) < 0.01
     assert totals["used"] + totals["skipped"] == 10_000 > 10 * totals["used"]
+
+
+@pytest.mark.parametrize(
+    "baseline", [["rphash", "--clusters", 3], ["rphash", "--clusters", 3, "--scale"], ["p3c"]]
+)
+def test_a_column_that_was_constant_in_the_baseline_is_watched(
+    subflock, stream, tmp_path, baseline
+):
+    usual = timed_frame(STEADY, 1.7e9).assign(failed_logins=0, rate=14.62)
+    usual.to_csv(tmp_path / "usual.csv", index=False)
+    subflock(baseline[0], tmp_path / "usual.csv", *baseline[1:], "--output", tmp_path / "usual")
+    is_attack = (usual.id > 800) & (usual.id % 5 == 0)
+    today = usual.assign(failed_logins=500 * is_attack, rate=np.float32(14.62))
+    stream(today, "--outliers_of", tmp_path / "usual", "--labels", tmp_path / "out")
+    outliers = set(assignments(tmp_path / "out").id)
+    calm = usual.drop(columns="rate")  # A watched column may be absent.
+    stream(calm, "--outliers_of", tmp_path / "usual", "--labels", tmp_path / "out")
+    assert outliers == set(assignments(tmp_path / "out").id) | set(usual.id[is_attack])
 
 
 def test_ids_survive_a_restart(subflock, tmp_path, monkeypatch):

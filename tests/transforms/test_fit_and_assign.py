@@ -78,18 +78,6 @@ def test_beam_on_two_workers_finds_the_estimators_partition(variant):
     )
 
 
-def test_the_paper_variant_merges_through_the_count_min_combiner(monkeypatch):
-    totals, add_input = [], CountMinCombineFn.add_input
-    monkeypatch.setattr(
-        CountMinCombineFn, "add_input", lambda *call: totals.append(add_input(*call).total)
-    )
-    run(
-        lambda p: p | beam.Create(np.array_split(ROWS, 4)) | FitRPHash(3, variant="paper"),
-        flags=["--direct_num_workers=2"],
-    )
-    assert totals[-1] == len(ROWS)
-
-
 def test_the_count_min_combiner_counts_keys():
     keys = ["a", "b", "a", ("a", 5), np.array([7, 7, 8]), 7]
     (sketch,) = run(lambda p: p | beam.Create(keys) | beam.CombineGlobally(CountMinCombineFn()))

@@ -18,9 +18,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from subflock import InputError
+from subflock.io.columns.choice import ColumnChoice
 from subflock.io.formats import lines
-from subflock.transforms import Block, ReadVectors, Reject
-from subflock.transforms.read import _cut
+from subflock.io.input import Input
+from subflock.transforms import Block, Reject
+from subflock.transforms.read import _cut, _lots
 
 VALUES = np.random.default_rng(0).integers(-9999, 9999, size=(60, 3)) / 4
 FRAME = pd.DataFrame(VALUES, columns=["a", "b", "größe"])
@@ -29,17 +31,17 @@ BODY = CSV.partition("\n")[2]
 LISTS = VALUES.tolist()
 
 
-def read(path, **options):
+def read(path, parts=1, **options):
     """The layout, the rows in one block, and the rejects."""
-    transform = ReadVectors(path, **options)
-    items = [item for lot in transform._lots() for part in _cut(lot) for item in part]
+    source = Input.open(path, ColumnChoice(**options))
+    items = [item for lot in _lots(source, parts) for part in _cut(lot) for item in part]
     blocks = [item for item in items if isinstance(item, Block)]
     block = Block(
         np.concatenate([b.values for b in blocks]),
         rows=np.concatenate([b.rows for b in blocks]),
         ids=blocks[0].ids,
     )
-    return transform.input.layout, block, [item for item in items if isinstance(item, Reject)]
+    return source.layout, block, [item for item in items if isinstance(item, Reject)]
 
 
 def saved(write):
@@ -157,7 +159,7 @@ def test_gives_the_clean_rows_for_any_split(tmp_path, monkeypatch, content, part
 )
 def test_one_file_is_cut_for_many_workers(tmp_path, monkeypatch, name):
     monkeypatch.setattr(lines, "CHUNK_BYTES", 64 * 97)
-    (lot,) = ReadVectors(write(tmp_path, CLEAN[name]), parts=4)._lots()
+    (lot,) = _lots(Input.open(write(tmp_path, CLEAN[name]), ColumnChoice()), 4)
     assert len(list(_cut(lot))) == 4
 
 
@@ -316,3 +318,14 @@ def test_pandas_numbered_header_with_one_column_named_and_one_dropped(tmp_path):
     frame = pd.DataFrame(np.random.default_rng(0).random((20, 8)).round(3)).drop(columns=2)
     _, block, _ = read(write(tmp_path, frame.assign(label="a").to_csv(index=False)))
     assert np.array_equal(block.values, frame)
+
+
+@pytest.mark.parametrize("parts", [1, 3, 16])
+@pytest.mark.parametrize("seed", range(5))
+def test_files_of_any_sizes_make_no_more_parts_than_were_asked_for(tmp_path, parts, seed):
+    for index, rows in enumerate(np.random.default_rng(seed).lognormal(4, 2, 30).astype(int) + 1):
+        np.save(tmp_path / f"{index}.npy", np.ones((rows, 2)))
+    source = Input.open(tmp_path, ColumnChoice())
+    cut = [part for lot in _lots(source, parts) for part in _cut(lot)]
+    assert parts / 2 <= len(cut) == len({part.index for part in cut}) <= parts
+    assert {path for part in cut for path, _ in part.spans} == set(source.paths)

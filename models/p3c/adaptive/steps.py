@@ -14,18 +14,22 @@ from subflock.models.p3c.model import P3CModel
 from subflock.models.p3c.ranges import RangesAndSample
 from subflock.models.p3c.step import P3CStep
 from subflock.models.p3c.tightening import TighteningStep
-from subflock.models.steps import Step
+from subflock.models.steps import Pass, Step
+from subflock.models.summaries.bounds import Bounds
 from subflock.models.summaries.count_min import CountMinSketch
 
 
 @dataclass(frozen=True)
 class SampleStep(P3CStep[RangesAndSample]):
+    summary_type = RangesAndSample
+
     seed: int
     repeats: CountMinSketch | None = None
 
     @property
-    def passes(self) -> int:
-        return 3
+    def passes(self) -> list[Pass]:
+        samples = [Pass(name, RangesAndSample) for name in ("Sample", "Resample")]
+        return [*samples, Pass("Tighten", Bounds)]
 
     def empty(self, width: int) -> RangesAndSample:
         return RangesAndSample.empty(width, self.seed, self.repeats)
@@ -45,7 +49,7 @@ class SampleStep(P3CStep[RangesAndSample]):
             "adaptive",
             columns,
             sample,
-            summary.constant,
+            summary.bounds,
             {"search_cut_short": int(search.exhausted)},
         )
         if len(mixture) == 1:

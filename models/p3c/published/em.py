@@ -27,6 +27,8 @@ _ROWS_AT_ONCE = 8192
 
 @dataclass(frozen=True)
 class _MomentsStep(PublishedStep[Moments]):
+    summary_type = Moments
+
     cores: list[list[Interval]]
     boxes: Boxes
 

@@ -17,6 +17,8 @@ from subflock.models.summaries.supports import Interval, Supports
 
 @dataclass(frozen=True)
 class InspectionStep(PublishedStep[Histograms]):
+    summary_type = Histograms
+
     cores: list[list[Interval]]
     classifier: Classifier
 
@@ -56,6 +58,8 @@ Suggestion = tuple[int, Interval, float]  # A cluster, an interval and its width
 
 @dataclass(frozen=True)
 class _SuggestionProvingStep(PublishedStep[Supports]):
+    summary_type = Supports
+
     cores: list[list[Interval]]
     classifier: Classifier
     suggestions: list[Suggestion]

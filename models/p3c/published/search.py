@@ -21,8 +21,10 @@ from subflock.models.p3c.published.inspection import InspectionStep
 from subflock.models.p3c.published.significance import marked_runs
 from subflock.models.p3c.ranges import RangesAndSample
 from subflock.models.p3c.step import P3CStep
-from subflock.models.steps import Step
+from subflock.models.steps import Pass, Step
+from subflock.models.summaries.bounds import Bounds
 from subflock.models.summaries.histogram import Histograms
+from subflock.models.summaries.moments import Moments
 from subflock.models.summaries.supports import Supports
 
 MAX_CORES = 500
@@ -32,13 +34,24 @@ _SAMPLE_ROWS = 16_384
 
 @dataclass(frozen=True)
 class RangeStep(P3CStep[RangesAndSample]):
+    summary_type = RangesAndSample
+
     variant: str
     seed: int
 
     @property
-    def passes(self) -> int:
-        """Ranges, histograms and proving; EM with its two starts and the ball; the last three."""
-        return 2 + MAX_PROVING_PASSES + (0 if self.variant == "light" else MAX_EM_PASSES + 3) + 3
+    def passes(self) -> list[Pass]:
+        # EM has two passes to start from, and one more for the minimum volume ball.
+        em_passes = 0 if self.variant == "light" else MAX_EM_PASSES + 3
+        return [
+            Pass("Ranges", RangesAndSample),
+            Pass("Histograms", Histograms),
+            *(Pass(f"ProveCores{number + 1}", Supports) for number in range(MAX_PROVING_PASSES)),
+            *(Pass(f"EM{number + 1}", Moments) for number in range(em_passes)),
+            Pass("InspectColumns", Histograms),
+            Pass("ProveColumns", Supports),
+            Pass("Tighten", Bounds),
+        ]
 
     def empty(self, width: int) -> RangesAndSample:
         return RangesAndSample.empty(width, self.seed)
@@ -48,7 +61,7 @@ class RangeStep(P3CStep[RangesAndSample]):
 
     def advance(self, summary: RangesAndSample, columns: tuple[str, ...], rows: int) -> Step[Any]:
         sample = summary.sample.rows()
-        blank = P3CModel.empty(self.variant, columns, sample, summary.constant, {})
+        blank = P3CModel.empty(self.variant, columns, sample, summary.bounds, {})
         low, high = (
             np.nan_to_num(end[0], posinf=0, neginf=0)
             for end in (summary.bounds.low, summary.bounds.high)
@@ -57,6 +70,8 @@ class RangeStep(P3CStep[RangesAndSample]):
 
 
 class HistogramStep(PublishedStep[Histograms]):
+    summary_type = Histograms
+
     def empty(self, width: int) -> Histograms:
         return self.context.histograms()
 
@@ -84,6 +99,8 @@ class HistogramStep(PublishedStep[Histograms]):
 
 @dataclass(frozen=True)
 class ProvingStep(PublishedStep[Supports]):
+    summary_type = Supports
+
     apriori: Apriori
     candidates: list[Signature]
 

@@ -8,8 +8,9 @@ from typing import Any
 
 import orjson
 
-from subflock.io.folder import ResultFolder, count_reason
+from subflock.io.folder import ResultFolder
 from subflock.io.formats.files import open_raw, wrap_read_errors
+from subflock.io.lines import count_reason
 
 
 @dataclass

@@ -5,14 +5,16 @@ from typing import Any
 
 import jinja2
 
+from subflock.cli import text
 from subflock.cli.report import cluster_pictures
 from subflock.cli.report.cards import cards, largest
 from subflock.cli.report.history import read_reasons, read_timelines
 from subflock.cli.report.sample import Sample, read_sample
 from subflock.cli.report.style import colour
 from subflock.cli.report.timeline_picture import timeline
-from subflock.io.folder import CLUSTERS_FILE, REPORT_FILE, ResultFolder
+from subflock.io.folder import ResultFolder, tidied_on_failure
 from subflock.io.formats.saved_model import load_model
+from subflock.io.ownership import CLUSTERS_FILE, REPORT_FILE, contents
 from subflock.models.errors import InputError
 from subflock.models.model import Model
 from subflock.models.p3c.model import P3CModel
@@ -29,6 +31,8 @@ def write_report(location: str) -> str:
     runs = folder.runs()
     if not runs:
         raise InputError(f"{location} has no {CLUSTERS_FILE}; give the folder of a finished run")
+    if REPORT_FILE in contents(folder.path)[1]:
+        raise InputError(f"{folder.file(REPORT_FILE)} is not a report of ours; move it away")
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -41,7 +45,7 @@ def write_report(location: str) -> str:
         "colour": colour,
     }
     page = pages.get_template("page.html").render(name=_name(folder), runs=list(map(_facts, runs)))
-    with folder.cleaned_up_on_failure():
+    with tidied_on_failure([folder]):
         folder.move_in({REPORT_FILE: folder.draft(page.encode(errors="replace"))})
     folder.discard_drafts()
     return folder.file(REPORT_FILE)
@@ -54,7 +58,7 @@ def _name(folder: ResultFolder) -> str:
 def _facts(folder: ResultFolder) -> dict[str, Any]:
     model, description = load_model(folder.path), folder.description()
     timelines, rows = read_timelines(folder)
-    sample, warnings = None, model.warnings()
+    sample, warnings = None, text.warnings(model)
     clusters = [cluster for line in timelines.values() for cluster in line.clusters.values()]
     clusters = clusters if timelines else model.clusters()
     shown = largest(clusters)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from subflock.io.cache import Decoded
 from subflock.io.columns.choice import ColumnChoice
 from subflock.io.columns.kinds import Kind, kind_of
 from subflock.io.columns.layout import Layout
@@ -17,7 +18,7 @@ from subflock.io.formats.base import Span
 from subflock.io.formats.detect import open_reader
 from subflock.io.formats.files import find_files, wrap_read_errors
 from subflock.io.input import Input
-from subflock.io.parts import Decoded, FilePart
+from subflock.io.parts import Part
 from subflock.models.block import Block
 from subflock.models.errors import InputError
 from subflock.models.kernels.threads import run_ahead
@@ -146,7 +147,7 @@ def _tasks(paths: list[str], layout: Layout) -> Iterator[Callable[[], Decoded]]:
         with wrap_read_errors(path):
             spans = open_reader(path).cut(min(share, 8)) if share > 1 else [Span()]
         for span in spans:
-            part = FilePart(index=0, count=1, spans=((path, span),), layout=layout)
+            part = Part(spans=((path, span),), layout=layout)
             yield from islice(part.tasks(), share // len(spans))
 
 

@@ -12,6 +12,8 @@ from subflock.models.errors import InputError
 class Publisher(Protocol):
     def publish(self, messages: Iterable[tuple[str, bytes, int | None]]) -> None: ...
 
+    def publish_lines(self, lines: Iterable[bytes]) -> None: ...
+
 
 @contextmanager
 def _needing(extra: str) -> Iterator[None]:

@@ -19,14 +19,16 @@ from confluent_kafka import (
     TopicPartition,
 )
 
-from subflock.io.brokers.addresses import KafkaTopic
+from subflock.io.brokers.addresses import KafkaTopic, kafka_message_bytes
 from subflock.io.formats.messages import Messages
 from subflock.io.formats.settings_file import read_settings
+from subflock.io.lines import messages
 from subflock.io.sources import POLL_SECONDS, Delivery, Outage, Source
 from subflock.models.errors import InputError
 from subflock.models.stream.clock import IDLE_SECONDS
 
 _BATCH = 20_000
+_SMALLEST_LIMIT = 1000
 _CHECK_SECONDS = 1.0
 _FIRST_CONTACT_SECONDS = 60
 _NOT_FOR_LIBRDKAFKA = ("sasl.jaas.config", "basic.auth.", "schema.registry.", "ssl.truststore.")
@@ -183,7 +185,7 @@ class KafkaSource(_Client, Source):
             raise InputError(
                 f"{self._name(event.partition())} no longer has offset {self._next[event.partition()]}, "
                 "so rows would be lost; "
-                "to go on anyway, use a new --checkpoint"
+                "to go on anyway, give new folders to --checkpoint and --output"
             )
         else:
             self._on_error(event.error())
@@ -235,24 +237,33 @@ class KafkaSource(_Client, Source):
 
 class KafkaPublisher(_Client):
     def __init__(self, address: KafkaTopic, settings_file: str | None) -> None:
-        super().__init__(
-            Producer,
-            address,
-            settings_file,
-            {
-                "enable.idempotence": True,
-                "message.timeout.ms": 0,
-                "message.max.bytes": 1 << 26,
-                "compression.type": "lz4",
-            },
-        )
+        own = {"enable.idempotence": True, "message.timeout.ms": 0, "compression.type": "lz4"}
+        super().__init__(Producer, address, settings_file, own | {"message.max.bytes": 1 << 26})
+        self._max_bytes = kafka_message_bytes(settings_file)
 
     def publish(self, messages: Iterable[tuple[str, bytes, int | None]]) -> None:
         """Keys, values and times in microseconds. Returns when the broker has them all."""
-        failures: list[KafkaError] = []
+        if self._too_large(messages):
+            raise InputError(f"a message is too large for the topic {self._address.topic!r}")
 
-        def report(error: KafkaError | None, _: Any) -> None:
-            failures.extend([error] if error else [])
+    def publish_lines(self, lines: Iterable[bytes]) -> None:
+        """A topic's limit may be lower than ours, so a line that it refuses is cut smaller."""
+        parts = [(line, list(messages(line, self._max_bytes))) for line in lines]
+        refused = self._too_large((*part, None) for _, own in parts for part in own)
+        for line in (line for line, own in parts if any(key in refused for key, _ in own)):
+            # Alone, since a batch of small messages can be too large as well.
+            while any(self._too_large([(*part, None)]) for part in messages(line, self._max_bytes)):
+                self._max_bytes = min(self._max_bytes, len(line)) // 2
+                if self._max_bytes < _SMALLEST_LIMIT:
+                    raise InputError(f"the topic {self._address.topic!r} takes only tiny messages")
+
+    def _too_large(self, messages: Iterable[tuple[str, bytes, int | None]]) -> set[str]:
+        """Sends them, and gives the keys of those that were refused for their size."""
+        failures: dict[str, KafkaError] = {}
+
+        def report(error: KafkaError | None, message: Any) -> None:
+            if error:
+                failures[message.key().decode()] = error
 
         for count, (key, value, stamp) in enumerate(messages, 1):
             self._client.produce(
@@ -261,10 +272,12 @@ class KafkaPublisher(_Client):
             if not count % _BATCH:
                 self._wait()
         self._wait()
-        if failures:
-            raise InputError(
-                f"Kafka did not take a message for {self._address.topic!r}: {failures[0].str()}"
-            )
+        for error in failures.values():
+            if error.code() != KafkaError.MSG_SIZE_TOO_LARGE:
+                raise InputError(
+                    f"Kafka did not take a message for {self._address.topic!r}: {error.str()}"
+                )
+        return set(failures)
 
     def _wait(self) -> None:
         while self._client.flush(5):

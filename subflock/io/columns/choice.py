@@ -20,33 +20,47 @@ from subflock.io.columns.values import (
 from subflock.io.formats.base import Chunk
 from subflock.models.block import check_width
 from subflock.models.errors import InputError, require_choice
+from subflock.models.model import Model
 
 MISSING_POLICIES = ("auto", "reject", "keep")
 # Gaps this common belong to the table; rarer ones mark a faulty row.
 _COMMON_GAPS = 0.02
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class ColumnChoice:
     """What the user said about columns. `columns` and `exclude` take names and shell patterns."""
 
     columns: Sequence[str] = ()
     exclude: Sequence[str] = ()
-    keep_columns: Sequence[str] = ()
     vector_field: str | None = None
     id_field: str | None = None
     weight_field: str | None = None
+    missing: str = "auto"
+    keep_columns: Sequence[str] = ()
     time_field: str | None = None
     time_unit: str = "s"
     key_field: str | None = None
-    missing: str = "auto"
     gaps_are_harmless: bool = False  # Then "auto" keeps a table's incomplete rows, however few.
+    watched: Sequence[str] = ()  # Read besides a model's own columns, if the rows have them.
 
     def __post_init__(self) -> None:
         require_choice("missing", self.missing, MISSING_POLICIES)
         require_choice("time_unit", self.time_unit, TIME_UNITS)
         if self.columns and self.vector_field:
             raise InputError("give either columns or vector_field, not both")
+        if any(isinstance(names, str) for names in (self.columns, self.exclude, self.keep_columns)):
+            raise InputError("columns are given as a list of names, not as one string")
+
+    def given(self) -> list[str]:
+        """The names of the options that the user set."""
+        default = ColumnChoice(gaps_are_harmless=self.gaps_are_harmless)
+        return [
+            name for name, value in vars(self).items() if value and value != vars(default)[name]
+        ]
+
+    def for_model(self, model: Model) -> "ColumnChoice":
+        return replace(self, gaps_are_harmless=model.takes_gaps, watched=model.watched_columns)
 
 
 def choose_layout(
@@ -92,6 +106,8 @@ def choose_layout(
     used = [name for name in named if left_out.get(name) != "excluded"] or classifier.holding(
         model_columns
     )
+    if used and not named:
+        used += [name for name in choice.watched if name in columns]
     if used:
         left_out = dict.fromkeys(columns, "not asked for") | left_out
     else:

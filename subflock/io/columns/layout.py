@@ -1,8 +1,7 @@
 """A settled choice of columns, which turns any table that has them into a block."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -39,15 +38,6 @@ class Layout:
     kept: dict[str, str | None] = field(default_factory=dict)  # Copied out, as these types.
     typical: np.ndarray | None = None  # Set if rows with gaps are kept.
     left_out: dict[str, str] = field(default_factory=dict)  # With the reasons.
-
-    def state(self) -> dict[str, Any]:
-        """Plain data for a checkpoint."""
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Layout":
-        typical = None if state["typical"] is None else np.array(state["typical"])
-        return replace(cls(**state), typical=typical)
 
     @cached_property
     def columns(self) -> tuple[str, ...]:

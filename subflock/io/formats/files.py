@@ -1,5 +1,7 @@
-"""Finds and opens files on any of Beam's filesystems."""
+"""Finds, opens and moves files on any of Beam's filesystems."""
 
+import fnmatch
+import glob
 import lzma
 import os
 import re
@@ -7,7 +9,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, cast
+from typing import Any, BinaryIO, NamedTuple, TextIO, cast
 
 import pyarrow as pa
 
@@ -54,38 +56,90 @@ def absolute(path: str | os.PathLike[str]) -> str:
     return os.path.abspath(os.path.expanduser(text)) if is_local(text) else text  # noqa: PTH100, PTH111
 
 
+def resolved(path: str) -> str:
+    """One spelling for all the paths that lead to the same place."""
+    return str(Path(path).resolve()) if is_local(path) else path.rstrip("/")
+
+
+def split(path: str) -> tuple[str, str]:
+    return os.path.split(path) if is_local(path) else filesystems().split(path)
+
+
 def find_files(pattern: str | os.PathLike[str]) -> list[File]:
-    """The file, the files below the folder, or those that match the glob, in order of name."""
-    path = absolute(pattern)
-    if is_local(path) and Path(path).exists() and not Path(path).is_dir():
+    """The file, or the files in and below whatever the folder or the glob names, in order of name."""
+    path = absolute(pattern).rstrip("/") or "/"
+    exists_here = is_local(path) and Path(path).exists()
+    if exists_here and not Path(path).is_dir():
         if not Path(path).is_file():
             raise InputError(
                 f"{pattern} is a pipe or a device; save it to a file, or use `stream -`"
             )
         return [File(path, Path(path).stat().st_size)]
-    is_glob = bool(re.search(r"[*?\[]", path))
+    literal = path if exists_here else re.split(r"[*?\[]", path)[0]
+    base = literal if literal == path else literal.rpartition("/")[0]
     with wrap_read_errors(path):
-        if is_local(path) and Path(path).is_dir():
-            base, found = (
-                path,
-                [File(str(p), p.stat().st_size) for p in Path(path).rglob("*") if p.is_file()],
+        if exists_here or not is_local(path):
+            found = (
+                list(_walk([path], len(base))) if exists_here else _remote_matches(f"{literal}**")
             )
-        else:
-            base = re.split(r"[*?\[]", path)[0].rpartition("/")[0] if is_glob else path
-            found = matching(path) or matching(path.rstrip("/") + "/**")
+        else:  # Python's own `**` never ends in a loop of links.
+            found = list(_walk(glob.glob(re.sub(r"\*\*.*", "*", path)), len(base)))  # noqa: PTH207
+    named = _matcher(glob.escape(path) if exists_here else path)
+    found = [file for file in found if named.fullmatch(file.path)]
     files = sorted(file for file in found if not _CLUTTER.search(file.path[len(base) :]))
     if not files:
         raise InputError(
-            f"no file matches {pattern}" if is_glob or found else f"there is no file at {pattern}"
+            f"no file matches {pattern}"
+            if literal != path or found
+            else f"there is no file at {pattern}"
         )
     return files
 
 
-def matching(glob: str) -> list[File]:
-    return [
-        File(found.path, found.size_in_bytes)
-        for found in filesystems().match([glob])[0].metadata_list
-    ]
+def _matcher(pattern: str) -> re.Pattern[str]:
+    """For the paths that a glob names, and all those below them."""
+    wildcards = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+    pieces = re.split(r"(\*\*/?|[*?]|\[!?.[^]]*\])", pattern)
+    pieces[::2] = map(re.escape, pieces[::2])
+    pieces[1::2] = (wildcards.get(mark) or fnmatch.translate(mark)[:-2] for mark in pieces[1::2])
+    return re.compile("".join(pieces) + "(/.*)?", re.DOTALL)
+
+
+def _walk(paths: list[str], base: int) -> Iterator[File]:
+    """Follows links. A folder that several lead to is read once, so a loop of them ends."""
+    seen = set()
+    waiting = sorted(
+        (Path(path) for path in paths if not _CLUTTER.search(path.rstrip("/")[base:])), reverse=True
+    )
+    while waiting:
+        path = waiting.pop()
+        place = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+        if place in seen:
+            continue
+        seen.add(place)
+        if path.is_dir():
+            inside = (entry for entry in path.iterdir() if not _CLUTTER.search(entry.name))
+            waiting += sorted(inside, reverse=True)
+        else:
+            yield File(str(path), path.stat().st_size)
+
+
+def _remote_matches(pattern: str) -> list[File]:
+    found = filesystems().match([pattern])[0].metadata_list
+    return [File(file.path, file.size_in_bytes) for file in found]
+
+
+def matching(folder: str, pattern: str) -> list[File]:
+    """The files that a glob names, from this folder on."""
+    if not is_local(folder):
+        return _remote_matches(join(folder, pattern))
+    found = (path for path in Path(folder).glob(pattern) if path.is_file())
+    return [File(str(path), path.stat().st_size) for path in found]
+
+
+def listing(folder: str) -> dict[str, int]:
+    """The size of each file directly in the folder, which need not exist."""
+    return {split(file.path)[1]: file.size for file in matching(folder, "*")}
 
 
 def open_raw(path: str) -> BinaryIO:
@@ -96,16 +150,40 @@ def open_raw(path: str) -> BinaryIO:
     )
 
 
+def read_bytes(path: str, most: int | None = None) -> bytes:
+    with open_raw(path) as file:
+        return file.read(most) if most else file.read()
+
+
 def create(path: str) -> BinaryIO:
-    return filesystems().create(path, compression_type="uncompressed")
+    if not is_local(path):
+        return filesystems().create(path, compression_type="uncompressed")
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    return Path(path).open("wb")
+
+
+def write_whole(stream: TextIO, content: bytes) -> None:
+    """An unbuffered stream may take only part of a write, as when a signal interrupts it."""
+    rest = memoryview(content)
+    while rest:
+        rest = rest[stream.buffer.write(rest) or 0 :]
+    stream.buffer.flush()
+
+
+def rename(source: str, target: str) -> None:
+    Path(source).replace(target) if is_local(source) else filesystems().rename([source], [target])
+
+
+def remove(path: str) -> None:
+    Path(path).unlink() if is_local(path) else filesystems().delete([path])
 
 
 def remove_tree(folder: str) -> None:
     """If it exists."""
     if is_local(folder):
         shutil.rmtree(folder, ignore_errors=True)
-    else:
-        filesystems().delete([folder + "/"])
+    elif left := matching(folder, "**"):
+        filesystems().delete([file.path for file in left])
 
 
 def compression_of(path: str) -> str | None:

@@ -17,7 +17,7 @@ from subflock.io.formats.files import absolute, open_raw, wrap_read_errors
 from subflock.io.formats.records import chunk_of, parse_json
 from subflock.io.formats.settings_file import read_settings
 from subflock.models.block import Reject
-from subflock.models.errors import InputError
+from subflock.models.errors import InputError, require_choice
 
 MAX_MESSAGE_BYTES = 16 << 20
 _SCHEMAS_KEPT = 1000
@@ -51,6 +51,7 @@ class MessageFormat:
     def of(
         cls, name: str, schema_file: str | None, registry: str | None, settings_file: str | None
     ) -> "MessageFormat":
+        require_choice("the message format", name, ("json", "avro", "confluent", "float32"))
         if (name == "avro") != bool(schema_file) or (name == "confluent") != bool(registry):
             raise InputError(
                 "--message_format avro goes with --schema, and confluent with --schema_registry"

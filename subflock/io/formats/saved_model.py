@@ -5,8 +5,8 @@ from pathlib import Path
 
 from subflock.io.formats.files import absolute, exists, is_local, join, open_raw, wrap_read_errors
 from subflock.models.errors import InputError
-from subflock.models.loading import MODEL_FILE, read_model
 from subflock.models.model import Model
+from subflock.models.stored.models import MODEL_FILE, read_model
 
 
 def load_model(location: str | os.PathLike[str]) -> Model:

@@ -1,1 +1,0 @@
-"""The stream job: sources, event time, windows and outputs."""
