@@ -10,9 +10,16 @@ from subflock.models.kernels.threads import in_parallel
 
 BINS = 128
 GAP = BINS  # The code of a missing value.
-_RANGE_TAIL = 0.001
-_WIDEST_GAPS = 3
-_CELLS = 1024
+# A small sample gets fewer bins, trading resolution for counts that are less noisy.
+_ROWS_PER_BIN, _FEWEST_BINS = 6, 8
+# A column's range omits this share at each end, so that outliers do not stretch it. From so many
+# rows up, it omits at least one.
+_RANGE_TAIL, _ROWS_TO_TRIM = 0.001, 100
+# So many gaps, if wider than so many average bins, get an empty bin. Each costs two cuts.
+_WIDEST_GAPS, _BINS_IN_A_GAP = 3, 4
+# A gap needs this many distinct values on each side, or it only sets a few outliers apart.
+_VALUES_BESIDE_GAP = 5
+_INDEX_CELLS = 1024  # More cells shorten the search for a value's bin, but take longer to build.
 
 
 @dataclass(frozen=True)
@@ -43,20 +50,26 @@ class BinnedSample:
     def counts(self) -> np.ndarray:
         return self.histograms(np.arange(len(self)))
 
+    @property
+    def varying(self) -> np.ndarray:
+        """Which columns have rows in more than one bin."""
+        return (self.counts > 0).sum(axis=1) > 1
+
     def positions(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Roughly where these rows lie in each column's range, from 0 to 1. A gap is NaN."""
+        """Roughly where these rows lie in each column's range, from 0 to 1. NaN if missing."""
         middles = np.cumsum(self.widths[columns], axis=1) - self.widths[columns] / 2
         middles = np.c_[middles, np.full(len(columns), np.nan)]
         return np.take_along_axis(middles.T, self.codes[np.ix_(rows, columns)], axis=0)
 
     def histograms(self, rows: np.ndarray) -> np.ndarray:
-        """Of these rows, for each column, gaps left out."""
+        """The (columns, BINS) counts of these rows. Missing values are not counted."""
         return _count_codes(self.codes, rows)[:, :BINS]
 
 
 def _cut(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Cuts for sorted values, never between equal ones, and the bins' shares of the range."""
-    count, bins = len(values), int(np.clip(len(values) // 6, 8, BINS - 2 * _WIDEST_GAPS))
+    count = len(values)
+    bins = int(np.clip(count // _ROWS_PER_BIN, _FEWEST_BINS, BINS - 2 * _WIDEST_GAPS))
     steps = distinct = np.flatnonzero(np.diff(values))
     if not len(steps):
         return np.empty(0), np.ones(1)
@@ -68,36 +81,36 @@ def _cut(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         steps = chosen[(chosen > 0) & (chosen < count)][: bins - 1] - 1
     cuts = values[steps] / 2 + values[steps + 1] / 2
     cuts = np.where(cuts > values[steps], cuts, values[steps + 1])
-    tail = max(int(_RANGE_TAIL * count), int(count >= 100))
+    tail = max(int(_RANGE_TAIL * count), int(count >= _ROWS_TO_TRIM))
     # An end bin is at least as wide as the step to its neighbour, as for whole numbers.
     low = min(values[tail], cuts[0] - (values[steps[0] + 1] - values[steps[0]]))
     high = max(values[-1 - tail], cuts[-1] + (values[steps[-1] + 1] - values[steps[-1]]))
     if len(distinct) >= bins:
-        shores = _shores(values[np.r_[distinct, count - 1]], 4 * (high - low) / bins)
-        cuts = np.union1d(cuts, shores[(shores > low) & (shores < high)])
+        extra = _gap_cuts(values[np.r_[distinct, count - 1]], _BINS_IN_A_GAP * (high - low) / bins)
+        cuts = np.union1d(cuts, extra[(extra > low) & (extra < high)])
     widths = np.maximum(np.diff(np.r_[low, cuts, high]) / (high - low), 1e-9)
     return cuts, widths / widths.sum()
 
 
-def _shores(distinct: np.ndarray, least_gap: float) -> np.ndarray:
+def _gap_cuts(distinct: np.ndarray, least_gap: float) -> np.ndarray:
     """Cuts that give each of the widest gaps an empty bin, so that no bin spans two clusters."""
     gaps = np.diff(distinct)
     widest = np.argpartition(gaps, -_WIDEST_GAPS)[-_WIDEST_GAPS:]
-    widest = widest[(gaps[widest] > least_gap) & (widest >= 5) & (widest < len(gaps) - 5)]
-    below = distinct[widest] + np.minimum(distinct[widest] - distinct[widest - 5], gaps[widest] / 3)
-    above = distinct[widest + 1] - np.minimum(
-        distinct[widest + 6] - distinct[widest + 1], gaps[widest] / 3
-    )
+    side = _VALUES_BESIDE_GAP
+    widest = widest[(gaps[widest] > least_gap) & (widest >= side) & (widest < len(gaps) - side)]
+    # Each cut lies a little way into the gap, but leaves its middle third empty.
+    start, end, third = distinct[widest], distinct[widest + 1], gaps[widest] / 3
+    below = start + np.minimum(start - distinct[widest - side], third)
+    above = end - np.minimum(distinct[widest + 1 + side] - end, third)
     return np.r_[below, above]
 
 
 def bin_codes(rows: np.ndarray, columns: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """The bins of these columns; `edges` has a row for each."""
     codes = np.empty((len(rows), len(columns)), np.uint8)
-    index = _index_bins(edges, min(_CELLS, 1 + len(rows)))
-    in_parallel(
-        _find_bins, len(rows), 64 * len(columns), frozen(rows), columns, edges, *index, codes
-    )
+    index = _index_bins(edges, min(_INDEX_CELLS, 1 + len(rows)))
+    work = 64 * len(columns)
+    in_parallel(_find_bins, len(rows), work, frozen(rows), columns, edges, *index, codes)
     return codes
 
 
@@ -110,9 +123,9 @@ def _cell(value: float, low: float, scale: float, cells: int) -> np.uint64:
 
 @kernel
 def _index_bins(edges: np.ndarray, cells: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Lays equal cells over each column, which leaves a search only the bins that one cell spans.
+    """Indexes each column by equal-width cells, so that a search covers only one cell's bins.
 
-    Gives each column's scale, each cell's first bin, and the first stride of that search.
+    Returns each column's scale, each cell's first bin, and the first stride of the binary search.
     """
     scales, strides = np.zeros(len(edges)), np.zeros(len(edges), np.uint64)
     firsts = np.zeros((len(edges), cells), np.uint8)
@@ -162,6 +175,11 @@ def _count_codes(codes: np.ndarray, rows: np.ndarray) -> np.ndarray:
         for column in range(codes.shape[1]):
             counts[column, codes[row, column]] += 1
     return counts
+
+
+def coarsened(histograms: np.ndarray) -> np.ndarray:
+    """The histograms with every four adjacent bins added up, which makes the counts less noisy."""
+    return histograms.reshape(*histograms.shape[:-1], BINS // 4, 4).sum(axis=-1)
 
 
 def central_bins(histograms: np.ndarray, tail: float) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,8 @@
 """The model and its EM: a background for each column, and clusters that depart from it in a few."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,11 +12,20 @@ from subflock.models.p3c.adaptive.binning import BINS, BinnedSample, central_bin
 
 # Sums are split this many ways whatever the core count, so that it changes no digit.
 _LANES = 2
-_NEGLIGIBLE = 1e-3
+# EM skips memberships below this, and log odds this far behind the best: exactness for speed.
+_NEGLIGIBLE_SHARE, _NEGLIGIBLE_NATS = 1e-3, 12
+_PSEUDOCOUNT = 1 / 8  # Keeps a learned background above zero in bins that the sample left empty.
+_NATS_PER_BIN = 0.6  # The price of a learned background. Chance alone gains half a nat a bin.
+_NATS_PER_INTERVAL = 3  # Added to the log of its cluster's size. More favours fewer columns.
+_PEAK_TAIL = 0.05  # A peak's width omits this share at each end, which may be others' rows.
+# The smoothing kernel is this share of a peak's width, and narrows by this power of its rows.
+# A wider kernel gives a steadier density with blurrier edges.
+_BANDWIDTH, _BANDWIDTH_POWER = 0.35, -0.4
+_FLOOR_ROWS = 0.2  # Raises a small cluster's floor, since its few rows show less of its extent.
+_LEAST_PRIOR_ROWS = 1e-2  # Lets an empty component win rows back.
 
 
-@dataclass(frozen=True)
-class Odds:
+class Odds(NamedTuple):
     """A row's log odds for component k are `prior[k]` plus `tables[e, code]` for each of k's entries.
 
     Entry e belongs to component `owners[e]` and reads column `columns[e]`. Component 0 is the noise,
@@ -30,15 +40,8 @@ class Odds:
     def classify(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's most probable component, and its probability."""
         labels, chances = np.empty(len(codes), np.int64), np.empty(len(codes))
-        in_parallel(
-            _classify_rows,
-            len(codes),
-            32 * len(self.owners) + 64,
-            codes,
-            *vars(self).values(),
-            labels,
-            chances,
-        )
+        work = 32 * len(self.owners) + 64
+        in_parallel(_classify_rows, len(codes), work, codes, self, labels, chances)
         return labels, chances
 
 
@@ -55,60 +58,47 @@ class Mixture:
     @classmethod
     def of_labels(cls, sample: BinnedSample, labels: np.ndarray, relevant: np.ndarray) -> "Mixture":
         groups = [np.flatnonzero(labels == component) for component in range(len(relevant))]
-        return cls(
-            sample,
-            np.array([sample.histograms(rows) for rows in groups]),
-            np.array([float(len(rows)) for rows in groups]),
-            relevant,
-        )
+        histograms = np.array([sample.histograms(rows) for rows in groups])
+        return cls(sample, histograms, np.array([float(len(rows)) for rows in groups]), relevant)
 
     def __len__(self) -> int:
         return len(self.sizes)
 
     @cached_property
     def _background(self) -> tuple[np.ndarray, float]:
-        """For each column, uniform or else learned from the rows it is irrelevant to; and the cost."""
+        """Each column's density outside its clusters, and the price in nats of the learned ones.
+
+        A density is uniform, unless the rows that do not use the column show it to be otherwise.
+        """
         widths = self.sample.widths
         counts = np.einsum("kjb,kj->jb", self.histograms, ~self.relevant)
         bins = (widths > 0).sum(axis=1)
-        learned = counts + widths * bins[:, None] / 8 + (widths > 0) / 8
+        learned = counts + widths * bins[:, None] * _PSEUDOCOUNT + (widths > 0) * _PSEUDOCOUNT
         learned /= learned.sum(axis=1, keepdims=True)
-        gain = (
-            counts * np.log(np.divide(learned, widths, out=np.ones_like(widths), where=widths > 0))
-        ).sum(axis=1)
-        cost = 0.6 * bins + np.sqrt(2 * bins)  # Chance alone gains half a nat for each bin.
+        ratios = np.divide(learned, widths, out=np.ones_like(widths), where=widths > 0)
+        gain = (counts * np.log(ratios)).sum(axis=1)
+        cost = _NATS_PER_BIN * bins + np.sqrt(2 * bins)
         return np.where((gain > cost)[:, None], learned, widths), float(cost[gain > cost].sum())
 
     @cached_property
     def odds(self) -> Odds:
         owners, columns = np.nonzero(self.relevant)
         counts, background = self.histograms[owners, columns], self._background[0][columns]
-        density = _smooth_peaks(counts, *central_bins(counts, 0.05), background)
-        floor = np.maximum(self.floor, 0.2 / (1 + self.sizes[owners]))[:, None]
+        density = _smooth_peaks(counts, *central_bins(counts, _PEAK_TAIL), background)
+        floor = np.maximum(self.floor, _FLOOR_ROWS / (1 + self.sizes[owners]))[:, None]
         tables = np.zeros((len(owners), BINS + 1))
         tables[:, :BINS] = np.log(floor + (1 - floor) * density / np.maximum(background, 1e-12))
-        return Odds(
-            np.log(np.maximum(self.sizes, 1e-2) / self.sizes.sum()),
-            owners.copy(),
-            columns.copy(),
-            tables,
-        )
+        prior = np.log(np.maximum(self.sizes, _LEAST_PRIOR_ROWS) / self.sizes.sum())
+        return Odds(prior, owners.copy(), columns.copy(), tables)
 
     @cached_property
     def _expectation(self) -> tuple[np.ndarray, np.ndarray, float]:
+        """The E step: the new histograms and sizes, and the log-likelihood over the background."""
         codes = self.sample.codes
         histograms = np.zeros((_LANES, len(self), codes.shape[1], BINS + 1))
         sizes, likelihoods = np.zeros((_LANES, len(self))), np.zeros(_LANES)
-        in_parallel(
-            _expect,
-            _LANES,
-            16 * codes.size,
-            codes,
-            *vars(self.odds).values(),
-            histograms,
-            sizes,
-            likelihoods,
-        )
+        sums = (histograms, sizes, likelihoods)
+        in_parallel(_expect, _LANES, 16 * codes.size, codes, self.odds, sums)
         return histograms.sum(axis=0)[..., :BINS], sizes.sum(axis=0), float(likelihoods.sum())
 
     def stepped(self) -> "Mixture":
@@ -117,26 +107,23 @@ class Mixture:
 
     def densest_first(self) -> "Mixture":
         """The same clusters, in the order in which their rules should be tried."""
-        peaks = self.odds.prior + np.bincount(
-            self.odds.owners, self.odds.tables[:, :BINS].max(axis=1), len(self)
-        )
-        order = np.r_[0, 1 + np.argsort(-peaks[1:], kind="stable")]
-        return Mixture(
-            self.sample, self.histograms[order], self.sizes[order], self.relevant[order], self.floor
-        )
+        odds = self.odds
+        peaks = odds.prior + np.bincount(odds.owners, odds.tables[:, :BINS].max(axis=1), len(self))
+        return self.select(np.r_[0, 1 + np.argsort(-peaks[1:], kind="stable")])
+
+    def select(self, which: np.ndarray) -> "Mixture":
+        """A copy with only these components, in this order."""
+        histograms, sizes = self.histograms[which], self.sizes[which]
+        return replace(self, histograms=histograms, sizes=sizes, relevant=self.relevant[which])
 
     @property
     def score(self) -> float:
         """The log-likelihood, less a price for each cluster and each interval."""
         background, cost = self._background
-        likelihood = (
-            self._expectation[2]
-            + (self.sample.counts * np.log(np.maximum(background, 1e-12))).sum()
-        )
-        price = self.relevant.sum(axis=1) @ (np.log(2 + self.sizes) + 3) + (len(self) - 1) * np.log(
-            self.sample.codes.size
-        )
-        return float(likelihood - cost - price)
+        baseline = (self.sample.counts * np.log(np.maximum(background, 1e-12))).sum()
+        price = self.relevant.sum(axis=1) @ (np.log(2 + self.sizes) + _NATS_PER_INTERVAL)
+        price += (len(self) - 1) * np.log(self.sample.codes.size)
+        return float(self._expectation[2] + baseline - cost - price)
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -164,13 +151,12 @@ def _smooth_peaks(
         while last < BINS - 1 and middles[last] < middles[high] + span / 2:
             last += 1
         total = counts[entry, first : last + 1].sum() + 1e-12
-        sharpness = 1 / (8 * (0.35 * span * total**-0.4) ** 2 + 1e-18)
+        sharpness = 1 / (8 * (_BANDWIDTH * span * total**_BANDWIDTH_POWER) ** 2 + 1e-18)
         for source in range(first, last + 1):
             spread = 1e-300
             for target in range(first, last + 1):
-                weights[target] = (
-                    widths[target] / (1 + sharpness * (middles[target] - middles[source]) ** 2) ** 4
-                )
+                offset = middles[target] - middles[source]
+                weights[target] = widths[target] / (1 + sharpness * offset**2) ** 4
                 spread += weights[target]
             for target in range(first, last + 1):
                 density[entry, target] += weights[target] / spread * counts[entry, source] / total
@@ -178,72 +164,54 @@ def _smooth_peaks(
 
 
 @kernel
-def _posterior(
-    code: np.ndarray,
-    prior: np.ndarray,
-    owners: np.ndarray,
-    columns: np.ndarray,
-    tables: np.ndarray,
-    out: np.ndarray,
-) -> tuple[int, float, float]:
-    """Fills `out` with odds against the best component. Gives that one, its log odds, and their sum."""
+def _posterior(code: np.ndarray, odds: Odds, out: np.ndarray) -> tuple[int, float, float]:
+    """Fills `out` with one row's odds for each component, relative to the best.
+
+    Returns the best component, its log odds, and the sum of `out`.
+    """
+    prior, owners, columns, tables = odds
     entry, best, top, total = np.uint64(0), 0, -np.inf, 0.0
     for component in range(len(out)):
-        odds = prior[component]
+        nats = prior[component]
         while entry < len(owners) and owners[entry] == component:
-            odds += tables[entry, code[np.uint64(columns[entry])]]
+            nats += tables[entry, code[np.uint64(columns[entry])]]
             entry += np.uint64(1)
-        out[component], best, top = odds, component if odds > top else best, max(odds, top)
+        out[component] = nats
+        best, top = component if nats > top else best, max(nats, top)
     for component in range(len(out)):
-        behind = out[component] - top
-        out[component] = 1.0 if component == best else np.exp(behind) if behind > -12 else 0.0
+        lag = top - out[component]
+        out[component] = 1.0 if component == best else np.exp(-lag) if lag < _NEGLIGIBLE_NATS else 0
         total += out[component]
     return best, top, total
 
 
 @kernel
 def _classify_rows(
-    start: int,
-    stop: int,
-    codes: np.ndarray,
-    prior: np.ndarray,
-    owners: np.ndarray,
-    columns: np.ndarray,
-    tables: np.ndarray,
-    labels: np.ndarray,
-    chances: np.ndarray,
+    start: int, stop: int, codes: np.ndarray, odds: Odds, labels: np.ndarray, chances: np.ndarray
 ) -> None:
-    odds = np.empty(len(prior))
+    relative = np.empty(len(odds.prior))
     for row in range(start, stop):
-        labels[row], _, total = _posterior(codes[row], prior, owners, columns, tables, odds)
+        labels[row], _, total = _posterior(codes[row], odds, relative)
         chances[row] = 1 / total
 
 
 @kernel
 def _expect(
-    start: int,
-    stop: int,
-    codes: np.ndarray,
-    prior: np.ndarray,
-    owners: np.ndarray,
-    columns: np.ndarray,
-    tables: np.ndarray,
-    histograms: np.ndarray,
-    sizes: np.ndarray,
-    likelihoods: np.ndarray,
+    start: int, stop: int, codes: np.ndarray, odds: Odds, sums: tuple[np.ndarray, ...]
 ) -> None:
-    odds = np.empty(len(prior))
+    histograms, sizes, likelihoods = sums
+    relative = np.empty(len(odds.prior))
     for lane in range(start, stop):
-        likelihood, weights = 0.0, np.zeros(len(prior))
+        likelihood, weights = 0.0, np.zeros(len(relative))
         for row in range(len(codes) * lane // _LANES, len(codes) * (lane + 1) // _LANES):
-            _, top, total = _posterior(codes[row], prior, owners, columns, tables, odds)
+            _, top, total = _posterior(codes[row], odds, relative)
             likelihood += top + np.log(total)
-            for component in range(len(prior)):
-                share = odds[component] / total
-                if share > _NEGLIGIBLE:
+            for component in range(len(relative)):
+                share = relative[component] / total
+                if share > _NEGLIGIBLE_SHARE:
                     weights[component] += share
                     for column in range(codes.shape[1]):
                         histograms[lane, component, column, codes[row, column]] += share
         likelihoods[lane] = likelihood
-        for component in range(len(prior)):
+        for component in range(len(relative)):
             sizes[lane, component] = weights[component]

@@ -1,28 +1,35 @@
-"""Two columns at a time: where rows crowd together, and which columns merely go together."""
+"""Tests on pairs of columns: where rows crowd together, and which columns are only correlated."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtri, xlogy
 
-from subflock.models.kernels.compiling import kernel
+from subflock.models.kernels.compiling import frozen, kernel
 from subflock.models.kernels.threads import in_parallel
-from subflock.models.p3c.adaptive.binning import BINS, BinnedSample
+from subflock.models.p3c.adaptive.binning import BinnedSample, coarsened
 
-GRID = 8
-_MOST_COLUMNS = 128
+GRID = 8  # Cells along each column. A finer grid finds smaller clusters, with noisier counts.
+MOST_COLUMNS = 128  # The pairs, and so the work, grow with the square of this.
+_MOST_SEEDS = 400  # Bounds the work on tables in which nearly every pair is crowded.
+# A correlation counts if it is this large, and this many standard errors from zero.
+_LEAST_CORRELATION, _STANDARD_ERRORS = 0.05, 3.5
+# The fit's first guess and its steps divide by 1 - r^2. The cap and the damping keep them finite.
+_MOST_CORRELATION, _DAMPED_ONE = 0.9, 1.1
+_FIT_STEPS = 60  # Of iterative proportional fitting: time against a misfit that looks like a lump.
+# Columns are linked if the misfit is below this share of what the correlation explains. A higher
+# share takes more clusters for correlation, and a lower one more correlation for clusters.
+_MOST_MISFIT = 0.2
+_MOST_SCORE = 3  # Caps the normal score of a rare level, which would otherwise rule the fit.
 
 
 def searched_columns(sample: BinnedSample) -> np.ndarray:
     """All that vary; or, of a very wide table, those whose density is the least smooth."""
-    varying = np.flatnonzero((sample.counts > 0).sum(axis=1) > 1)
-    counts, widths = (
-        part[varying].reshape(-1, BINS // 4, 4).sum(axis=2)
-        for part in (sample.counts, sample.widths)
-    )
+    varying = np.flatnonzero(sample.varying)
+    counts, widths = coarsened(sample.counts[varying]), coarsened(sample.widths[varying])
     density = np.ma.log(np.ma.masked_equal(counts, 0) / np.maximum(widths, 1e-12))
     roughness = np.abs(np.diff(density, 2, axis=1)).filled(0).sum(axis=1)
-    return np.sort(varying[np.argsort(-roughness, kind="stable")[:_MOST_COLUMNS]])
+    return np.sort(varying[np.argsort(-roughness, kind="stable")[:MOST_COLUMNS]])
 
 
 @dataclass(frozen=True)
@@ -36,70 +43,59 @@ class PairGrids:
     @classmethod
     def of(cls, sample: BinnedSample, rows: np.ndarray, columns: np.ndarray) -> "PairGrids":
         histograms = sample.histograms(rows)
-        middles = (np.cumsum(histograms, axis=1) - histograms / 2) / np.maximum(
-            1, histograms.sum(axis=1, keepdims=True)
-        )
+        sizes = np.maximum(1, histograms.sum(axis=1, keepdims=True))
+        middles = (np.cumsum(histograms, axis=1) - histograms / 2) / sizes
         cell_of = np.minimum(middles * GRID, GRID - 1).astype(np.uint8)
         with_gap = np.c_[cell_of, np.full(len(cell_of), GRID, np.uint8)]
         cells = np.take_along_axis(with_gap[columns], sample.codes[rows][:, columns].T, axis=1)
         places = np.column_stack(np.triu_indices(len(columns), 1))
         counts = np.zeros((len(places), GRID + 1, GRID + 1), np.int32)
-        in_parallel(
-            _count_pairs, len(places), 16 * len(rows), np.ascontiguousarray(cells), places, counts
-        )
+        in_parallel(_count_pairs, len(places), 16 * len(rows), frozen(cells), places, counts)
         return cls(columns[places], counts[:, :GRID, :GRID].astype(np.float64), cell_of)
 
     def crowded_windows(self, least: float) -> list[dict[int, tuple[int, int]]]:
         """For each pair, best first, the window that is furthest above independence, in bins."""
         excess, windows = np.zeros(len(self.pairs)), np.zeros((len(self.pairs), 2, 2), np.int64)
         in_parallel(_best_windows, len(self.pairs), 40_000, self.counts, excess, windows)
-        best = np.argsort(-excess, kind="stable")[: min(np.count_nonzero(excess > least), 400)]
+        count = min(np.count_nonzero(excess > least), _MOST_SEEDS)
         return [
-            {
-                column: (
-                    int(np.searchsorted(self.cell_of[column], low)),
-                    int(np.searchsorted(self.cell_of[column], high)) - 1,
-                )
-                for column, (low, high) in zip(
-                    self.pairs[pair].tolist(), windows[pair], strict=True
-                )
-            }
-            for pair in best
+            dict(map(self._in_bins, self.pairs[pair].tolist(), windows[pair]))
+            for pair in np.argsort(-excess, kind="stable")[:count]
         ]
 
+    def _in_bins(self, column: int, cells: np.ndarray) -> tuple[int, tuple[int, int]]:
+        """The column, with the first and last bin of a run of its cells whose end is excluded."""
+        first, end = np.searchsorted(self.cell_of[column], cells).tolist()
+        return column, (first, end - 1)
+
     def linked(self) -> np.ndarray:
-        """Which columns depend on each other just as correlated Gaussians do, with no lump."""
+        """A (columns, columns) mask of the pairs whose dependence a Gaussian copula explains."""
         counts = self.counts
         total = np.maximum(1, counts.sum(axis=(1, 2), keepdims=True))
         first, second = counts.sum(axis=2, keepdims=True), counts.sum(axis=1, keepdims=True)
         products = _normal_scores(first / total, axis=1) * _normal_scores(second / total, axis=2)
         correlation = (counts * products).sum(axis=(1, 2), keepdims=True) / total
-        clear = (np.abs(correlation) > np.maximum(0.05, 3.5 / np.sqrt(total))).ravel()
-        counts, first, second, products, correlation = (
-            part[clear] for part in (counts, first, second, products, correlation)
+        least = np.maximum(_LEAST_CORRELATION, _STANDARD_ERRORS / np.sqrt(total))
+        clear = (np.abs(correlation) > least).ravel()
+        counts, total, first, second, products, correlation = (
+            part[clear] for part in (counts, total, first, second, products, correlation)
         )
-        independent = first * second / total[clear]
+        independent = first * second / total
         # A Gaussian copula on a grid is Goodman's linear-by-linear association model.
-        fitted = independent * np.exp(
-            np.clip(correlation, -0.9, 0.9) / (1 - np.minimum(correlation**2, 0.81)) * products
-        )
-        for _ in range(60):
+        capped = np.clip(correlation, -_MOST_CORRELATION, _MOST_CORRELATION)
+        fitted = independent * np.exp(capped / (1 - capped**2) * products)
+        for _ in range(_FIT_STEPS):
             fitted *= first / np.maximum(fitted.sum(axis=2, keepdims=True), 1e-300)
             fitted *= second / np.maximum(fitted.sum(axis=1, keepdims=True), 1e-300)
             smooth = fitted
-            shortfall = ((counts - fitted) * products).sum(axis=(1, 2), keepdims=True) / total[
-                clear
-            ]
-            fitted = fitted * np.exp(shortfall * products / (1.1 - correlation**2))
+            shortfall = ((counts - fitted) * products).sum(axis=(1, 2), keepdims=True) / total
+            fitted = fitted * np.exp(shortfall * products / (_DAMPED_ONE - correlation**2))
         explained = (xlogy(counts, smooth) - xlogy(counts, independent)).sum(axis=(1, 2))
         freedom = ((first > 0).sum(axis=(1, 2)) - 1) * ((second > 0).sum(axis=(1, 2)) - 1)
-        lumpy = (
-            (xlogy(counts, counts) - xlogy(counts, smooth)).sum(axis=(1, 2))
-            - freedom / 2
-            - np.sqrt(2 * freedom)
-        )
-        # Two yes-or-no columns leave no room to tell a lump from a slope.
-        pairs = self.pairs[clear][(lumpy < 0.2 * explained) & (freedom > 1)]
+        unexplained = (xlogy(counts, counts) - xlogy(counts, smooth)).sum(axis=(1, 2))
+        misfit = unexplained - freedom / 2 - np.sqrt(2 * freedom)  # Less what chance would give.
+        # The model fits any 2 x 2 table exactly, so two binary columns are never linked.
+        pairs = self.pairs[clear][(misfit < _MOST_MISFIT * explained) & (freedom > 1)]
         linked = np.zeros((len(self.cell_of),) * 2, np.bool_)
         linked[pairs[:, 0], pairs[:, 1]] = linked[pairs[:, 1], pairs[:, 0]] = True
         return linked
@@ -109,7 +105,7 @@ def _normal_scores(shares: np.ndarray, axis: int) -> np.ndarray:
     scores = ndtri(np.clip(np.cumsum(shares, axis) - shares / 2, 1e-9, 1 - 1e-9)) * (shares > 0)
     scores -= (scores * shares).sum(axis, keepdims=True)
     spread = np.sqrt(np.maximum((scores**2 * shares).sum(axis, keepdims=True), 1e-12))
-    return np.clip(scores / spread, -3, 3)
+    return np.clip(scores / spread, -_MOST_SCORE, _MOST_SCORE)
 
 
 @kernel
@@ -131,9 +127,8 @@ def _best_windows(
     for pair in range(start, stop):
         for a in range(GRID):
             for b in range(GRID):
-                below[a + 1, b + 1] = (
-                    counts[pair, a, b] + below[a, b + 1] + below[a + 1, b] - below[a, b]
-                )
+                count = counts[pair, a, b]
+                below[a + 1, b + 1] = count + below[a, b + 1] + below[a + 1, b] - below[a, b]
         total = below[GRID, GRID]
         for a in range(GRID):
             for b in range(a + 1, GRID + 1):
@@ -141,13 +136,8 @@ def _best_windows(
                 for c in range(GRID):
                     for d in range(c + 1, GRID + 1):
                         second = (below[GRID, d] - below[GRID, c]) / total
-                        surplus = (
-                            below[b, d]
-                            - below[a, d]
-                            - below[b, c]
-                            + below[a, c]
-                            - total * first * second
-                        )
+                        inside = below[b, d] - below[a, d] - below[b, c] + below[a, c]
+                        surplus = inside - total * first * second
                         variance = total * first * second * (1 - first) * (1 - second) + 0.5
                         if surplus > 0 and surplus * surplus > excess[pair] * variance:
                             excess[pair] = surplus * surplus / variance
