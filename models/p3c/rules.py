@@ -11,6 +11,10 @@ import numpy as np
 from subflock.models.p3c.settings import SQL_QUOTES
 from subflock.models.summaries.supports import Interval
 
+# Rounding goes by an interval's width. A single value is given the first share of itself as one,
+# and no width counts as less than the second, below which digits are rounding error.
+_POINT_WIDTH, _LEAST_WIDTH = 1e-4, 1e-12
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -25,7 +29,7 @@ class Rule:
     def measured(
         cls, intervals: Sequence[Interval], rows: np.ndarray, members: np.ndarray
     ) -> "Rule":
-        """It allows gaps if that agrees with the labels of more rows."""
+        """Scores the intervals on these rows. Empty cells pass if that labels more rows rightly."""
         columns, low, high = map(np.array, zip(*intervals, strict=True))
         values = rows[:, columns]
         inside, gaps = (values >= low) & (values <= high), np.isnan(values)
@@ -37,26 +41,18 @@ class Rule:
         return cls(tuple(intervals), precision, coverage, allows_gaps)
 
     def in_words(self, columns: Sequence[str], most: int | None = None) -> str:
-        clauses = [
-            f"{columns[column]} {_range_in_words(low, high)}"
-            for column, low, high in self.intervals
-        ]
-        more = [f"{len(clauses) - most} more"] if most and len(clauses) > most + 1 else []
-        return (
-            " AND ".join(clauses[: most if more else None] + more)
-            + ", where known" * self.allows_gaps
-        )
+        clauses = [f"{columns[j]} {_range_in_words(low, high)}" for j, low, high in self.intervals]
+        if most and len(clauses) > most + 1:
+            clauses[most:] = [f"{len(clauses) - most} more"]
+        return " AND ".join(clauses) + (", where known" if self.allows_gaps else "")
 
     def in_sql(self, columns: Sequence[str], dialect: str) -> str:
-        names = [_identifier(columns[interval.column], dialect) for interval in self.intervals]
-        clauses = [
-            f"{name} BETWEEN {_number(low)} AND {_number(high)}"
-            for name, (_, low, high) in zip(names, self.intervals, strict=True)
-        ]
+        names, clauses = [], []
+        for column, low, high in self.intervals:
+            names.append(name := _identifier(columns[column], dialect))
+            clause = f"{name} BETWEEN {_number(low)} AND {_number(high)}"
+            clauses.append(f"({clause} OR {name} IS NULL)" if self.allows_gaps else clause)
         if self.allows_gaps:
-            clauses = [
-                f"({clause} OR {name} IS NULL)" for name, clause in zip(names, clauses, strict=True)
-            ]
             clauses.append(f"COALESCE({', '.join(names)}) IS NOT NULL")
         return " AND ".join(clauses)
 
@@ -65,15 +61,11 @@ def rounded_out(column: int, low: float, high: float) -> Interval:
     """Widened to round numbers, by at most a hundredth of its width. Whole numbers stay."""
     if low.is_integer() and high.is_integer():
         return Interval(column, low, high)
-    width = high - low or abs(low) * 1e-4
-    step = Decimal(1).scaleb(
-        math.floor(math.log10(max(width, abs(low) * 1e-12, abs(high) * 1e-12))) - 2
-    )
-    ends = [
-        float(Decimal(repr(end)).quantize(step, way))
-        for end, way in ((low, ROUND_FLOOR), (high, ROUND_CEILING))
-    ]
-    return Interval(column, ends[0] + 0.0, ends[1] + 0.0)
+    width = max(high - low or abs(low) * _POINT_WIDTH, max(abs(low), abs(high)) * _LEAST_WIDTH)
+    step = Decimal(1).scaleb(math.floor(math.log10(width)) - 2)
+    low = float(Decimal(repr(low)).quantize(step, ROUND_FLOOR))
+    high = float(Decimal(repr(high)).quantize(step, ROUND_CEILING))
+    return Interval(column, low + 0.0, high + 0.0)  # Adding zero turns -0.0 into 0.0.
 
 
 def _number(value: float) -> str:
@@ -90,9 +82,6 @@ def _range_in_words(low: float, high: float) -> str:
 def _identifier(name: str, dialect: str) -> str:
     opening, closing = tuple(SQL_QUOTES[dialect])
     if dialect == "bigquery":
-        return (
-            opening
-            + re.sub(r"([\\`])", r"\\\1", name).replace("\n", "\\n").replace("\r", "\\r")
-            + closing
-        )
+        escaped = re.sub(r"([\\`])", r"\\\1", name).replace("\n", "\\n").replace("\r", "\\r")
+        return opening + escaped + closing
     return opening + name.replace(closing, 2 * closing) + closing

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from itertools import combinations, islice
+from itertools import combinations, compress, islice
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from subflock.models.p3c.published.significance import exceeds
 from subflock.models.summaries.supports import Interval
 
 Signature = tuple[int, ...]  # Places in the list of intervals, rising.
+# Candidates double with each relevant column. Past these limits the fit stops with an error.
 MAX_CANDIDATES = 100_000
 MAX_PROVING_PASSES = 8
 # The paper's T_c: levels are collected for one pass until they hold this many candidates.
@@ -39,12 +40,9 @@ class Apriori:
         *,
         effect_size: bool,
     ) -> "Apriori":
-        singles: dict[Signature, int] = {
-            (index,): support for index, support in enumerate(supports)
-        }
-        return replace(
-            cls(intervals, widths, effect_size, {(): rows}, []).proving(singles), passes=0
-        )
+        blank = cls(intervals, widths, effect_size, {(): rows}, [])
+        proven = blank.proving({(index,): support for index, support in enumerate(supports)})
+        return replace(proven, passes=0)
 
     def candidates(self) -> list[Signature]:
         """The next level and, built on its unproven candidates, as many more as one pass should count."""
@@ -82,30 +80,26 @@ class Apriori:
         proven, level = dict(self.proven), []
         for size in sorted(set(map(len, supports))):
             counted = [signature for signature in supports if len(signature) == size]
-            others = np.array(
-                [
-                    [proven.get(s[:skip] + s[skip + 1 :], -1) for skip in range(size)]
-                    for s in counted
-                ]
-            )
+            others = np.array([[proven.get(part, -1) for part in _subsets(s)] for s in counted])
             expected = np.abs(others) * np.array(self.widths)[np.array(counted)]
             found = np.array([supports[signature] for signature in counted])[:, None]
-            passing = ((others >= 0) & exceeds(found, expected, effect_size=self.effect_size)).all(
-                axis=1
-            )
-            level = [
-                signature for signature, passes in zip(counted, passing, strict=True) if passes
-            ]
+            passing = (others >= 0) & exceeds(found, expected, effect_size=self.effect_size)
+            level = list(compress(counted, passing.all(axis=1)))
             proven |= {signature: supports[signature] for signature in level}
         return replace(self, proven=proven, level=level, passes=self.passes + 1)
 
     def maximal(self) -> list[Signature]:
         """The cluster cores (Definition 5), the most interesting first (Eq. 6)."""
-        extended = {s[:skip] + s[skip + 1 :] for s in self.proven for skip in range(len(s))}
+        extended = {part for signature in self.proven for part in _subsets(signature)}
         return sorted(
             (s for s in self.proven if s and s not in extended),
             key=lambda s: -self.proven[s] / np.prod([self.widths[i] for i in s]),
         )
+
+
+def _subsets(signature: Signature) -> Iterator[Signature]:
+    """The signature without each of its intervals in turn."""
+    return (signature[:skip] + signature[skip + 1 :] for skip in range(len(signature)))
 
 
 def without_redundant(cores: list[Signature]) -> list[Signature]:

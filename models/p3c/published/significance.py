@@ -22,10 +22,8 @@ def marked_runs(counts: np.ndarray) -> list[tuple[int, int]]:
     """Marks the fullest bin until the rest are uniform (3.2.2). Gives runs of bins, end excluded."""
     order = np.argsort(counts, kind="stable")
     bins = np.arange(1, len(counts) + 1)
-    sums, squares = (
-        np.cumsum(counts[order], dtype=np.float64),
-        np.cumsum(counts[order].astype(np.float64) ** 2),
-    )
+    rising = counts[order].astype(np.float64)
+    sums, squares = np.cumsum(rising), np.cumsum(rising**2)
     statistics = bins * squares / np.maximum(sums, 1) - sums  # Of the emptiest 1, 2, ... bins.
     uniform = statistics <= chdtri(np.maximum(bins - 1, 1), ALPHA_CHI_SQUARE)
     marked = np.zeros(len(counts) + 2, np.int8)
