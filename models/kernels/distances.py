@@ -7,16 +7,19 @@ from subflock.models.kernels.normalization import Normalization
 from subflock.models.kernels.panels import PANEL, TILE, multiply_tile, pack
 from subflock.models.kernels.threads import in_parallel
 
-# Framed values are cut off here, so that a sum of their squares still fits float32.
-_REACH = np.float32(1e15)
+# Normalized values are clipped here, so that a sum of their squares still fits float32.
+_LIMIT = np.float32(1e15)
 # Scores this close, relative to the squared lengths behind them, may be rounding error.
 _ROUNDING = np.float32(4e-6)
 
 
 @kernel
 def _load_tile(rows: np.ndarray, origin: np.ndarray, scale: np.ndarray, tile: np.ndarray) -> int:
-    """Frames the rows, and folds them if the tile is narrower. Counts the values it cut off."""
-    cut = np.int32(0)
+    """Normalizes the rows into the tile, and returns how many values it had to clip.
+
+    If the tile is narrower, the rows are folded: column j is added to column j modulo its width.
+    """
+    clipped = np.int32(0)
     width, fold = rows.shape[1], tile.shape[1]
     for row in range(min(len(tile), len(rows))):
         source, target = rows[row], tile[row]
@@ -28,10 +31,10 @@ def _load_tile(rows: np.ndarray, origin: np.ndarray, scale: np.ndarray, tile: np
                 target[column] += np.float32((source[at] - origin[at]) * scale[at])
         for column in range(fold):
             value = target[column]
-            cut += np.int32(not abs(value) < _REACH)
-            value = value if value < _REACH else _REACH
-            target[column] = value if value > -_REACH else -_REACH
-    return int(cut)
+            clipped += np.int32(not abs(value) < _LIMIT)
+            value = value if value < _LIMIT else _LIMIT
+            target[column] = value if value > -_LIMIT else -_LIMIT
+    return int(clipped)
 
 
 @kernel
@@ -60,18 +63,19 @@ def project_rows(
     panels: np.ndarray,
     out: np.ndarray,
 ) -> int:
-    cut = 0
+    """Writes these rows' products with the panels to `out`. Returns how many values were clipped."""
+    clipped = 0
     tile = np.zeros((TILE, panels.shape[1]), np.float32)
     products = np.empty((TILE, len(panels) * PANEL), np.float32)
     for first in range(start, stop, TILE):
         last = min(first + TILE, stop)
-        cut += _load_tile(rows[first:last], origin, scale, tile)
+        clipped += _load_tile(rows[first:last], origin, scale, tile)
         for panel in range(len(panels)):
             multiply_tile(tile, panels, panel, products, rows[last:])
         for row in range(last - first):
             for column in range(out.shape[1]):
                 out[first + row, column] = products[row, column]
-    return cut
+    return clipped
 
 
 def project(rows: np.ndarray, normalization: Normalization, basis: np.ndarray) -> np.ndarray:
@@ -93,7 +97,7 @@ def squared_distance(first: np.ndarray, second: np.ndarray) -> float:
 @kernel
 def lowest_score(products: np.ndarray, half_norms: np.ndarray) -> tuple[float, int]:
     """The least of `half_norms - products`, which ranks centres by distance, and its place."""
-    # As integers, floats compare in vector registers with their place riding in the low bits.
+    # Packs each score's bits above its index, so that one vectorized integer minimum finds both.
     best = np.int64(2**63 - 1)
     for index in range(len(half_norms)):
         bits = np.int64(np.float32(half_norms[index] - products[index]).view(np.int32))
@@ -126,11 +130,11 @@ def _nearest_rows(
             score, label = lowest_score(products[row], half_norms)
             distance = squared_distance(tile[row], centers[label])
             limit = score + _ROUNDING * (half_norms[label] + distance)
-            rivals = np.int32(0)
+            contenders = np.int32(0)
             for center in range(len(centers)):
-                rivals += np.int32(half_norms[center] - products[row, center] <= limit)
+                contenders += np.int32(half_norms[center] - products[row, center] <= limit)
             # Far from the origin, products cancel: settle close calls by subtracting instead.
-            for center in range(len(centers) if rivals > 1 else 0):
+            for center in range(len(centers) if contenders > 1 else 0):
                 if half_norms[center] - products[row, center] <= limit:
                     exact = squared_distance(tile[row], centers[center])
                     if exact < distance:
@@ -139,6 +143,7 @@ def _nearest_rows(
 
 
 def halved_norms(vectors: np.ndarray) -> np.ndarray:
+    """Half of each vector's squared length."""
     return np.einsum("...j,...j->...", vectors, vectors) / np.float32(2)
 
 
@@ -147,15 +152,12 @@ def nearest(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's nearest centre, and its squared distance in the normalization's coordinates."""
     normalization = normalization or Normalization.identity(rows.shape[1])
-    targets = np.clip(
-        (centers - normalization.origin) * normalization.scale, -_REACH, _REACH
-    ).astype(np.float32)
+    targets = (centers - normalization.origin) * normalization.scale
+    targets = np.clip(targets, -_LIMIT, _LIMIT).astype(np.float32)
     panels = pack(targets)
     labels, distances = np.empty(len(rows), np.int64), np.empty(len(rows), np.float32)
-    search = (targets, panels, halved_norms(targets), labels, distances)
-    in_parallel(
-        _nearest_rows, len(rows), panels.size, frozen(rows), *normalization.like(rows), *search
-    )
+    inputs = (frozen(rows), *normalization.like(rows), targets, panels, halved_norms(targets))
+    in_parallel(_nearest_rows, len(rows), panels.size, *inputs, labels, distances)
     return labels, distances
 
 
@@ -181,12 +183,6 @@ def squared_distances_to(
 ) -> np.ndarray:
     """From each row to the centre at its place, in the normalization's coordinates."""
     out = np.empty(len(rows))
-    arguments = (
-        frozen(rows),
-        frozen(np.asarray(centers, np.float64)),
-        places,
-        normalization.scale,
-        out,
-    )
-    in_parallel(_measure_rows, len(rows), 32 * rows.shape[1], *arguments)
+    inputs = (frozen(rows), frozen(np.asarray(centers, np.float64)), places, normalization.scale)
+    in_parallel(_measure_rows, len(rows), 32 * rows.shape[1], *inputs, out)
     return out

@@ -7,7 +7,7 @@ import numpy as np
 
 from subflock.models.kernels.panels import aligned
 
-_ROWS_LOOKED_AT = 65
+_ROWS_LOOKED_AT = 65  # The origin and scale need only be roughly right, so a few rows will do.
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,9 @@ class Normalization:
         some = rows[:: -(-len(rows) // _ROWS_LOOKED_AT)].astype(np.float64)
         units = np.ones(rows.shape[1]) if units is None else units
         origin = np.sort(some, axis=0)[len(some) // 2]
-        reach = np.sort(np.abs((some - origin) / units).max(axis=1))
-        reach = reach[reach > 0]
-        typical = reach[(len(reach) - 1) // 2] if len(reach) else 1.0
+        spans = np.sort(np.abs((some - origin) / units).max(axis=1))
+        spans = spans[spans > 0]
+        typical = spans[(len(spans) - 1) // 2] if len(spans) else 1.0
         # Float32 rows are centred in float32, so the origin must be one where that is near enough.
         with np.errstate(over="ignore"):
             rounded = origin.astype(np.float32)

@@ -18,8 +18,8 @@ PANEL = 32
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # As many rows as the vector registers can hold sums for.
 TILE = 12 if "+avx512f" in _FEATURES else 3
-_PREFETCHES = 3
-_LINE = 64
+_PREFETCHES = 3  # Cache lines requested at each step: more hide latency, but take up load slots.
+_LINE = 64  # Bytes in a cache line.
 
 
 def aligned(array: np.ndarray, dtype: Any = None) -> np.ndarray:
@@ -63,10 +63,6 @@ def multiply_tile(_: Any, tile: Any, panels: Any, index: Any, out: Any, upcoming
     """`out[:, index * PANEL :][:, :PANEL] = tile @ panels[index]`, prefetching `upcoming` rows."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        def array(position: int) -> Any:
-            return context.make_array(signature.args[position])(
-                context, builder, arguments[position]
-            )
 
         def size(value: int) -> Any:
             return context.get_constant(types.intp, value)
@@ -74,7 +70,10 @@ def multiply_tile(_: Any, tile: Any, panels: Any, index: Any, out: Any, upcoming
         def at(base: Any, row: Any, stride: Any, column: Any) -> Any:
             return builder.gep(base, [builder.add(builder.mul(row, stride), column)])
 
-        rows, matrix, products, ahead = array(0), array(1), array(3), array(4)
+        rows, matrix, products, ahead = (
+            context.make_array(signature.args[place])(context, builder, arguments[place])
+            for place in (0, 1, 3, 4)
+        )
         width = builder.extract_value(rows.shape, 1)
         word, vector = ir.IntType(32), ir.VectorType(ir.FloatType(), PANEL)
         first_lane = ir.Constant(ir.VectorType(word, PANEL), None)
@@ -90,24 +89,21 @@ def multiply_tile(_: Any, tile: Any, panels: Any, index: Any, out: Any, upcoming
         done = builder.mul(arguments[2], width)
         sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(TILE)]
         with cgutils.for_range(builder, width) as loop:
+            step = builder.add(loop.index, done)
             for lane in range(_PREFETCHES):
-                _prefetch(
-                    builder, at(ahead.data, builder.add(loop.index, done), pace, size(16 * lane))
-                )
+                _prefetch(builder, at(ahead.data, step, pace, size(16 * lane)))
             line = builder.bitcast(at(panel, loop.index, size(PANEL), size(0)), vector.as_pointer())
             factors = builder.load(line, align=4)
             for row, total in enumerate(sums):
                 value = builder.load(at(rows.data, size(row), width, loop.index))
                 lone = builder.insert_element(vector(None), value, word(0))
                 spread = builder.shuffle_vector(lone, lone, first_lane)
-                builder.store(
-                    builder.call(multiply_add, [spread, factors, builder.load(total)]), total
-                )
+                updated = builder.call(multiply_add, [spread, factors, builder.load(total)])
+                builder.store(updated, total)
         stride = builder.extract_value(products.shape, 1)
         for row, total in enumerate(sums):
-            target = builder.bitcast(
-                at(products.data, size(row), stride, column), vector.as_pointer()
-            )
+            address = at(products.data, size(row), stride, column)
+            target = builder.bitcast(address, vector.as_pointer())
             builder.store(builder.load(total), target, align=4)
 
     return types.void(tile, panels, types.intp, out, upcoming), generate

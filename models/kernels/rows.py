@@ -1,4 +1,4 @@
-"""What can be said of each row on its own: its length and its fingerprint."""
+"""Functions of single rows: their lengths, their range checks and their hashes."""
 
 import numpy as np
 
@@ -24,7 +24,7 @@ def squared_lengths(rows: np.ndarray, *, gaps: bool = False) -> np.ndarray:
 
 
 @kernel
-def _find_wild(
+def _find_out_of_range(
     start: int, stop: int, values: np.ndarray, limit: float, gaps: bool, out: np.ndarray
 ) -> None:
     some, found = values[start:stop], False
@@ -36,11 +36,9 @@ def _find_wild(
 
 def has_wild_values(rows: np.ndarray, limit: float, *, gaps: bool) -> bool:
     """Whether any value is as large as the limit or, unless there may be gaps, is NaN."""
-    out, within = (
-        np.zeros(1, np.bool_),
-        rows.dtype.type(min(limit, float(np.finfo(rows.dtype).max))),
-    )
-    in_parallel(_find_wild, rows.size, 8, frozen(rows).reshape(-1), within, gaps, out)
+    out = np.zeros(1, np.bool_)
+    within = rows.dtype.type(min(limit, float(np.finfo(rows.dtype).max)))
+    in_parallel(_find_out_of_range, rows.size, 8, frozen(rows).reshape(-1), within, gaps, out)
     return bool(out[0])
 
 
@@ -87,7 +85,6 @@ def _fingerprint_rows(
 def fingerprints(rows: np.ndarray, seed: int) -> np.ndarray:
     """A 64-bit hash of each row's values, alike for either precision, zero's sign and any NaN."""
     out = np.empty(len(rows), np.uint64)
-    in_parallel(
-        _fingerprint_rows, len(rows), 64 * rows.shape[1], frozen(rows), np.uint64(seed), out
-    )
+    arguments = (frozen(rows), np.uint64(seed), out)
+    in_parallel(_fingerprint_rows, len(rows), 64 * rows.shape[1], *arguments)
     return out

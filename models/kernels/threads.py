@@ -21,22 +21,22 @@ _LEAST_WORK = 4_000_000
 
 
 @cache
-def _helpers() -> ThreadPoolExecutor:
+def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max(1, CORES - 1), thread_name_prefix="subflock")
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_helpers.cache_clear)
+    os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 def in_parallel(task: Callable[..., object], count: int, work: int, *arguments: Any) -> None:
     """Calls `task(start, stop, *arguments)` over `range(count)`; an item is `work` multiply-adds."""
     shares = max(1, min(CORES, count, count * work // _LEAST_WORK))
     own, *others = pairwise(count * share // shares for share in range(shares + 1))
-    futures = [_helpers().submit(task, *span, *arguments) for span in others]
+    futures = [_pool().submit(task, *span, *arguments) for span in others]
     task(*own, *arguments)
     for span, future in zip(others, futures, strict=True):
-        if future.cancel():  # The helpers are busy with another caller's work.
+        if future.cancel():  # The pool is busy with another caller's work.
             task(*span, *arguments)
         else:
             future.result()
@@ -65,7 +65,7 @@ _blas_users = 0
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Holds BLAS to one thread: its own would spin against ours, and round by their number."""
+    """Limits BLAS to one thread. Its threads would compete with ours, and their number alters sums."""
     global _blas_users  # noqa: PLW0603 - the limit is the whole process's
     with _blas_lock:
         if not _blas_users:
