@@ -22,9 +22,10 @@ from subflock.models.kernels.panels import PANEL, TILE, aligned, multiply_tile, 
 from subflock.models.kernels.threads import in_parallel
 from subflock.models.rphash.projection import Projection
 
-_FOLD = 256
+_FOLD = 256  # Wider rows are folded to this many columns, which bounds the cost of projecting one.
+# Larger cells miss the nearest anchor less often, and take longer to search.
 _ANCHORS_IN_A_CELL, _ANCHORS_IN_A_SMALL_CELL = 48, 20
-_ROWS_SORTED_TOGETHER = 4096
+_ROWS_SORTED_TOGETHER = 4096  # Enough to fill each cell's tiles, and few enough to stay in cache.
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,12 @@ class AnchorIndex:
 
     def hash(self, rows: np.ndarray) -> tuple[np.ndarray, bool]:
         """Each row's bucket, and whether any value was NaN, infinite or immense."""
-        out, odd = np.empty(len(rows), np.int64), np.zeros(1, np.bool_)
+        out, clipped = np.empty(len(rows), np.int64), np.zeros(1, np.bool_)
         anchors = (self.panels, self.half_norms, self.first_panel, self.first_bucket)
-        arguments = (frozen(rows), *self.normalization.like(rows), self.basis, *anchors, out, odd)
-        in_parallel(_hash_rows, len(rows), self.basis.size + 16 * rows.shape[1] + 4096, *arguments)
-        return out, bool(odd[0])
+        inputs = (frozen(rows), *self.normalization.like(rows), self.basis, *anchors)
+        work = self.basis.size + 16 * rows.shape[1] + 4096
+        in_parallel(_hash_rows, len(rows), work, *inputs, out, clipped)
+        return out, bool(clipped[0])
 
 
 def build_index(
@@ -59,7 +61,7 @@ def build_index(
     buckets: int,
     rng: np.random.Generator,
 ) -> tuple[AnchorIndex, np.ndarray]:
-    """A plan with anchors wherever the points are, and each point's bucket. None is empty."""
+    """An index with anchors wherever the points are, and each point's bucket. No bucket is empty."""
     projection = Projection.fit(points, normalization, dimensions, _FOLD, rng)
     projected = projection(points)
     cells, cell_of = _choose_cells(projected, _cell_count(buckets), rng)
@@ -82,7 +84,7 @@ def build_index(
 
 
 def _cell_count(buckets: int) -> int:
-    """A search costs whole panels, so the cells fill theirs, or else leave one for each cell."""
+    """How many cells: whole panels of them, or so few that each cell's anchors fit in one panel."""
     panels = buckets // (_ANCHORS_IN_A_CELL * PANEL)
     return PANEL * panels or int(np.clip(buckets // _ANCHORS_IN_A_SMALL_CELL, 1, PANEL))
 
@@ -169,14 +171,14 @@ def _hash_rows(
     first_panel: np.ndarray,
     first_bucket: np.ndarray,
     out: np.ndarray,
-    odd: np.ndarray,
+    clipped: np.ndarray,
 ) -> None:
     cells = len(first_bucket) - 1
     projected = np.empty((min(stop - start, _ROWS_SORTED_TOGETHER), panels.shape[1]), np.float32)
     for first in range(start, stop, _ROWS_SORTED_TOGETHER):
         count = min(stop - first, _ROWS_SORTED_TOGETHER)
         if project_rows(np.int64(0), count, rows[first:], origin, scale, basis, projected):
-            odd[0] = True
+            clipped[0] = True
         found = out[first : first + count]
         found[:] = 0
         if cells > 1:
@@ -188,6 +190,5 @@ def _hash_rows(
             low, high = first_panel[cell + 1], first_panel[cell + 2]
             for member in members:
                 found[member] = first_bucket[cell]
-            _search(
-                projected, members, panels[low:high], half_norms[low * PANEL : high * PANEL], found
-            )
+            norms = half_norms[low * PANEL : high * PANEL]
+            _search(projected, members, panels[low:high], norms, found)

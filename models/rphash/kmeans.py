@@ -14,11 +14,19 @@ from subflock.models.rphash.projection import Projection
 from subflock.models.rphash.repair import Repair
 from subflock.models.rphash.seeding import seed_centers
 
+# Lloyd's steps from new seeds, and from centres that are nearly right: time against cost.
 _SEARCH_STEPS, _SETTLING_STEPS = 6, 3
-_REPAIRS = 8
-_TOLERANCE = 1e-3
-# With fewer sampled rows for each cluster, k-means would fit the sample's luck.
-_THICK_SAMPLE = 40
+_REPAIRS = 8  # Bounds the rounds of splits and merges, each of which runs Lloyd's iteration.
+_TOLERANCE = 1e-3  # A step that lowers the cost by a smaller share is the last.
+# With fewer sampled rows for each cluster, k-means would overfit the sample.
+_ROWS_PER_CLUSTER = 40
+# The projection's dimensions and folded width. More clusters need more directions to stay apart.
+_FEW_CLUSTERS, _NARROW, _WIDE = 16, (32, 256), (64, 1024)
+# The search is run this many times for up to so many clusters. Beyond that it costs too much.
+_RESTARTS, _MOST_TO_RESTART = 3, 30
+# Factors on a split's gain. Ward's cost overstates a merge, so an optimistic trade often pays, and
+# a split at a clear gap is favoured strongly.
+_OPTIMISTIC, _AT_A_GAP = 1.5, 8.0
 
 
 class Clustering(NamedTuple):
@@ -42,15 +50,15 @@ def kmeans(
     """
     points, weights, homes = candidates.points, candidates.weights, candidates.homes
     normalization = Normalization.around(points, units)
-    dimensions, fold = (32, 256) if count <= 16 else (64, 1024)
+    dimensions, fold = _NARROW if count <= _FEW_CLUSTERS else _WIDE
     projected = Projection.fit(points, normalization, dimensions, fold, rng)(points)
     reduced = _Space(projected, weights, Normalization.identity(projected.shape[1]))
     full = _Space(points, weights, normalization, spherical)
     coarse = reduced if homes is None else reduced.pooled(homes)
-    attempts = [_search(coarse, count, rng) for _ in range(3 if count <= 30 else 1)]
-    best = min(attempts, key=lambda attempt: attempt.cost)
+    restarts = _RESTARTS if count <= _MOST_TO_RESTART else 1
+    best = min((_search(coarse, count, rng) for _ in range(restarts)), key=lambda run: run.cost)
     if homes is not None:
-        if len(points) < _THICK_SAMPLE * count and len(best.centers) == count:
+        if len(points) < _ROWS_PER_CLUSTER * count and len(best.centers) == count:
             return full.labels(full.means(best.labels[homes]))[0]
         best = _repaired(reduced, reduced.lloyd(best.centers, _SETTLING_STEPS), count, 1.0)
     centers = full.means(_respect_gaps(reduced, best, count).labels)
@@ -59,20 +67,18 @@ def kmeans(
 
 def _search(space: "_Space", count: int, rng: np.random.Generator) -> Clustering:
     best = space.lloyd(seed_centers(space.points, space.weights, count, rng), _SEARCH_STEPS)
-    # Ward's cost overstates a merge, so bold repairs often pay; cautious ones always do.
-    return _repaired(space, _repaired(space, best, count, 1.5), count, 1.0)
+    return _repaired(space, _repaired(space, best, count, _OPTIMISTIC), count, 1.0)
 
 
-def _repaired(space: "_Space", best: Clustering, count: int, boldness: float) -> Clustering:
+def _repaired(space: "_Space", best: Clustering, count: int, gain_factor: float) -> Clustering:
     for _ in range(_REPAIRS):
         repair = Repair(space.points, space.weights, best.labels, best.centers)
-        if (centers := repair.trade(count, boldness)) is None:
+        if (centers := repair.trade(count, gain_factor)) is None:
             break
         before, attempt = best, space.lloyd(centers, _SETTLING_STEPS)
         best = min(best, attempt, key=lambda clustering: clustering.cost)
-        if best.cost >= (1 - 2 * _TOLERANCE) * before.cost and len(best.centers) <= len(
-            before.centers
-        ):
+        stalled = best.cost >= (1 - 2 * _TOLERANCE) * before.cost
+        if stalled and len(best.centers) <= len(before.centers):
             break
     return best
 
@@ -80,12 +86,12 @@ def _repaired(space: "_Space", best: Clustering, count: int, boldness: float) ->
 def _respect_gaps(space: "_Space", best: Clustering, count: int) -> Clustering:
     """Does not halve a large cluster while two small ones with a gap between them share a centre.
 
-    On the candidates that can look cheaper, since a sample's noise flatters every split.
+    On the candidates that can look cheaper, since a sample's noise overstates every split's gain.
     """
     for _ in range(_REPAIRS):
         repair = Repair(space.points, space.weights, best.labels, best.centers)
         repair.keep_to_gaps(best.cost / space.weights.sum())
-        if (centers := repair.trade(count, boldness=8.0)) is None:
+        if (centers := repair.trade(count, _AT_A_GAP)) is None:
             break
         best = space.lloyd(centers, _SEARCH_STEPS)
     return best

@@ -24,9 +24,8 @@ class Metric:
     @classmethod
     def around(cls, points: np.ndarray, units: np.ndarray | None, *, spherical: bool) -> "Metric":
         normalization = Normalization.around(points, units)
-        return cls(
-            normalization, normalization.scale[0] * (1 if units is None else units[0]), spherical
-        )
+        stretch = normalization.scale[0] * (1 if units is None else units[0])
+        return cls(normalization, stretch, spherical)
 
     def locate(
         self, points: np.ndarray, centers: np.ndarray, reaches: np.ndarray | None = None
@@ -44,10 +43,10 @@ class Metric:
         places[distances > reaches[places]] = NOISE
         # A wide cluster may reach a row that is nearer to a narrow one.
         for wide in np.argsort(reaches, kind="stable"):
-            if len(hopeful := np.flatnonzero((places == NOISE) & (distances <= reaches[wide]))):
-                further = self.distances(points[hopeful], centers, np.full(len(hopeful), wide))
+            if len(pending := np.flatnonzero((places == NOISE) & (distances <= reaches[wide]))):
+                further = self.distances(points[pending], centers, np.full(len(pending), wide))
                 inside = further <= reaches[wide]
-                places[hopeful[inside]], distances[hopeful[inside]] = wide, further[inside]
+                places[pending[inside]], distances[pending[inside]] = wide, further[inside]
         return places, distances
 
     def distances(
@@ -55,23 +54,21 @@ class Metric:
     ) -> np.ndarray:
         """From each point to the centre at its place; by default, to the centre beside it."""
         places = np.arange(len(points)) if places is None else places
-        return (
-            np.sqrt(squared_distances_to(points, centers, places, self.normalization))
-            / self.stretch
-        )
+        squared = squared_distances_to(points, centers, places, self.normalization)
+        return np.sqrt(squared) / self.stretch
 
     def neighbours(self, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each centre's nearest other, and how far that is: infinitely, if there is none."""
         others, losses = cheapest_merges(self.plain(centers), np.ones(len(centers)))
-        return others, np.where(
-            np.isfinite(losses), self.distances(centers, centers, others), np.inf
-        )
+        distances = self.distances(centers, centers, others)
+        return others, np.where(np.isfinite(losses), distances, np.inf)
 
     def means(self, rows: Candidates, labels: np.ndarray, count: int) -> np.ndarray:
-        """Zeros for an empty group. Noise pulls on none."""
+        """Each group's weighted mean, or zeros if it is empty. Noise is left out."""
         return self.on_surface(group_means(rows.points, rows.weights, labels + 1, count + 1)[0][1:])
 
     def on_surface(self, centers: np.ndarray) -> np.ndarray:
+        """The centres, moved onto the unit sphere if the metric is cosine."""
         return unit_rows(centers) if self.spherical else centers
 
     def plain(self, points: np.ndarray) -> np.ndarray:

@@ -10,11 +10,16 @@ from subflock.models.model import NOISE
 from subflock.models.rphash.candidates import Candidates
 from subflock.models.rphash.metric import totals
 
-_TYPICAL_ROWS = 5
-_TRAITS = 5
-_TRAIT_SHARE = 0.9
-_ROWS_FOR_TRAITS = 4096
-_COLUMNS_TRIED = 16
+_TYPICAL_ROWS, _TRAITS = 5, 5  # As many as a reader takes in at a glance.
+# A trait's range holds the first share of its cluster. If it also holds the second share of the
+# other rows, it tells too little to be listed.
+_TRAIT_SHARE, _MOST_OTHERS = 0.9, 0.7
+# Traits come from so many rows in all, members of each cluster, and columns: time against precision.
+_ROWS_FOR_TRAITS, _MEMBERS_FOR_TRAITS, _COLUMNS_TRIED = 4096, 512, 16
+_REACH_DEVIATIONS = 6.7  # Median deviations, which for a normal are 4.5 standard ones.
+# A reach is at least this many radii, for clusters whose rows all lie about equally far out.
+_LEAST_RADII = 1.3
+_MARGIN_ROWS = 3  # A few rows understate their spread, so a reach grows by this over their number.
 # Less than this share of the data's own extent is rounding error.
 _LEAST_REACH = 1e-3
 
@@ -29,11 +34,9 @@ class Trait(NamedTuple):
 
 
 def reach_of(median: Any, deviation: Any, members: Any) -> Any:
-    """Where a cluster ends, from the median of its rows' distances and their median deviation.
-
-    That is 4.5 standard deviations out. A few rows understate their own spread, and get a margin.
-    """
-    return np.maximum(median + 6.7 * deviation, median * 1.3) * (1 + 3 / np.maximum(members, 1))
+    """Where a cluster ends, from the median of its rows' distances and their median deviation."""
+    reach = np.maximum(median + _REACH_DEVIATIONS * deviation, median * _LEAST_RADII)
+    return reach * (1 + _MARGIN_ROWS / np.maximum(members, 1))
 
 
 def extents(
@@ -49,11 +52,11 @@ def extents(
     reaches = reach_of(medians, deviations, totals(None, labels, count))
     radii = np.sqrt(squares / np.maximum(masses, 1e-300))
     # Where most rows are alike, the others still belong.
-    return radii, np.maximum(np.maximum(reaches, 1.3 * radii), _LEAST_REACH / stretch)
+    return radii, np.maximum(np.maximum(reaches, _LEAST_RADII * radii), _LEAST_REACH / stretch)
 
 
 def _of_real_rows(rows: Candidates, distances: np.ndarray) -> np.ndarray:
-    """Moving a sample onto its bucket's mean narrows it by as much, in squares, as it is moved."""
+    """The distances before the sample was moved onto its buckets' means, which shortened them."""
     return distances if rows.moved is None else np.sqrt(distances**2 + rows.moved)
 
 
@@ -82,25 +85,22 @@ def traits(
     some = slice(None, None, 1 + len(rows) // _ROWS_FOR_TRAITS)
     columns, weights, owners = rows.points[some].T.copy(), rows.weights[some], labels[some]
     middle = np.einsum("ji,i->j", columns, weights / weights.sum())
-    oddness = np.abs(centers - middle) / np.where(spread > 0, spread, np.inf)
+    deviations = np.abs(centers - middle) / np.where(spread > 0, spread, np.inf)
     found: list[list[Trait]] = []
     for cluster in range(len(centers)):
-        members = np.flatnonzero(labels == cluster)[:512]
+        members = np.flatnonzero(labels == cluster)[:_MEMBERS_FOR_TRAITS]
         others = np.where(owners == cluster, 0, weights)
         if not len(members) or not others.any():
             found.append([])
             continue
-        tried = np.argsort(-oddness[cluster], kind="stable")[:_COLUMNS_TRIED]
+        tried = np.argsort(-deviations[cluster], kind="stable")[:_COLUMNS_TRIED]
         values = np.sort(rows.points[np.ix_(members, tried)], axis=0)
         tail = int(len(members) * (1 - _TRAIT_SHARE) / 2)
         low, high = values[tail], values[-1 - tail]
         inside = (columns[tried] >= low[:, None]) & (columns[tried] <= high[:, None])
         shares = np.einsum("ji,i->j", inside, others / others.sum())
         best = np.argsort(shares, kind="stable")[:_TRAITS]
-        found.append(
-            [
-                Trait(int(tried[at]), float(low[at]), float(high[at]), round(float(shares[at]), 4))
-                for at in best[shares[best] < 0.7]
-            ]
-        )
+        kept = best[shares[best] < _MOST_OTHERS]
+        fields = zip(*(part[kept].tolist() for part in (tried, low, high, shares)), strict=True)
+        found.append([Trait(j, start, end, round(share, 4)) for j, start, end, share in fields])
     return found

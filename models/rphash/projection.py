@@ -8,8 +8,12 @@ from subflock.models.kernels.distances import halved_norms, normalized, project
 from subflock.models.kernels.normalization import Normalization
 from subflock.models.kernels.threads import serial_blas
 
-_TRAINING_ROWS = 2048
-_POWER_ITERATIONS = 2
+# More rows and iterations find the main directions more exactly, and take longer.
+_TRAINING_ROWS, _POWER_ITERATIONS = 2048, 2
+# Folded columns get factors in this range. With signs alone, two could be mistaken for each other.
+_FOLD_FACTORS = (0.8, 1.2)
+# In median lengths. An outlier may claim a direction, but must not drown others in rounding error.
+_LONGEST_ROW = 4
 
 
 def achlioptas(dimensions: int, width: int, rng: np.random.Generator) -> np.ndarray:
@@ -39,16 +43,14 @@ class Projection:
         if width <= dimensions:
             return cls(normalization, np.eye(width, dtype=np.float32))
         if width > fold:
-            # With signs alone, two columns folded together could be mistaken for each other.
-            factors = rng.choice([-1, 1], width) * rng.uniform(0.8, 1.2, width)
+            factors = rng.choice([-1, 1], width) * rng.uniform(*_FOLD_FACTORS, width)
             normalization = Normalization(normalization.origin, normalization.scale * factors)
         fold = min(fold, width)
         if len(rows) > _TRAINING_ROWS:
             rows = rows[rng.choice(len(rows), _TRAINING_ROWS, replace=False)]
         points = normalized(rows, normalization, fold)
-        # An outlier may claim a direction, but must not drown the others in rounding error.
         lengths = np.sqrt(halved_norms(points))
-        ceiling = 4 * np.median(lengths) or np.float32(1)
+        ceiling = _LONGEST_ROW * np.median(lengths) or np.float32(1)
         points *= (ceiling / np.maximum(lengths, ceiling))[:, None]
         basis = achlioptas(dimensions, fold, rng)
         with serial_blas():

@@ -6,8 +6,14 @@ from subflock.models.kernels.compiling import kernel
 from subflock.models.kernels.distances import halved_norms, squared_distance
 from subflock.models.kernels.panels import PANEL, TILE, multiply_tile, pack
 
-_TRIALS = 24  # Half as many will do for many centres, where no single choice matters much.
-_MANY = 200
+# Candidates tried for each centre, and the number of centres from which half as many will do,
+# because no single choice matters much.
+_TRIALS, _MANY = 24, 200
+# Later centres hardly affect one another, so a round of trials yields one more for every so many
+# chosen, while it has so many trials for each.
+_CHOSEN_PER_EXTRA, _TRIALS_PER_CENTER = 8, 4
+# A distance below this share of the squared norm has lost its digits, and is worked out again.
+_CANCELLATION = np.float32(1e-4)
 
 
 def seed_centers(
@@ -27,10 +33,9 @@ def seed_centers(
             break
         trials = np.searchsorted(odds, rng.random(tried) * odds[-1], side="right")
         tile[:] = points[trials]
-        # Later centres hardly affect one another, so one round of trials can yield several.
-        wanted = min(count - len(chosen), 1 + len(chosen) // 8, tried // 4)
+        wanted = min(1 + len(chosen) // _CHOSEN_PER_EXTRA, tried // _TRIALS_PER_CENTER)
         _measure_trials(tile, points, panels, half_norms, distances)
-        for _ in range(wanted):
+        for _ in range(min(wanted, count - len(chosen))):
             best = trials[_keep_best_trial(distances, shares, costs, trials)]
             if best not in chosen:
                 chosen.append(best)
@@ -55,7 +60,7 @@ def _measure_trials(
         for point in range(len(points)):
             out[trial, point] = norm + np.float32(2) * (half_norms[point] - out[trial, point])
         for point in range(len(points)):
-            if out[trial, point] < np.float32(1e-4) * norm:  # Too few digits survived.
+            if out[trial, point] < _CANCELLATION * norm:
                 out[trial, point] = squared_distance(trials[trial], points[point])
 
 

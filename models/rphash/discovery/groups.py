@@ -1,4 +1,4 @@
-"""Puts islands and valleys together: dense groups of rows, each set apart from all the others."""
+"""Finds dense groups of rows: grows balls, cuts them at density valleys, and joins what is not apart."""
 
 from typing import NamedTuple
 
@@ -11,44 +11,52 @@ from subflock.models.rphash.discovery.islands import FEWEST_ROWS, distances_from
 from subflock.models.rphash.discovery.valleys import Valley, g_test_z, valley_between
 from subflock.models.rphash.projection import Projection
 
-ROWS_SEARCHED = 8192
-MOST_GROUPS = 500
-_DIMENSIONS = 64
+# These bound the work, which grows with the square of the rows and of the groups.
+ROWS_SEARCHED, MOST_GROUPS = 8192, 500
+# The projection's output and folded input. More keep finer gaps, and cost more.
+_DIMENSIONS, _FOLD = 64, 1024
+# A cut is the best of many lines, so it needs more evidence than the one line between two groups.
 _TO_CUT = ValleyThreshold(significance=4.5, depth=0.4)
 _TO_STAY_APART = ValleyThreshold(significance=3.5, depth=0.35)
-_CELL_COUNTS = (3, 6, 12, 24, 48)
-_NEIGHBOURS_TESTED = 3
-_MOST_LEVELS = 64
-_ROWS_MEASURED = 512
+_LONE_DEPTH = 0.6  # A lone group has only the noise to stand out from, so it needs a deeper valley.
+_SMALL_GROUP_PEAK = 0.9  # A small group is apart if this share of it lies beside an empty valley.
+_CELL_COUNTS = (3, 6, 12, 24, 48)  # Tried in turn: few cells are cheap, and many find small parts.
+_NEIGHBOURS_TESTED = 3  # A group that is apart from its nearest few is taken to be apart from all.
+# A column is discrete if so many rows show at most so many levels. Its jitter is capped at so many
+# standard deviations, so that a rare level stays apart.
+_ROWS_FOR_LEVELS, _MOST_LEVELS, _MOST_JITTER = 256, 64, 4
+_ROWS_MEASURED = 512  # Of a group, for its radius in all dimensions: time against precision.
+# A group is background if it is this many times as wide as usual, and has more than one in so many
+# of the other groups' rows within so many of its radii. Lower values drop more loose clusters.
+_BACKGROUND_WIDTH, _ENCLOSED_ONE_IN, _ENCLOSING_RADII = 1.6, 10, 1.3
+_MOST_IMBALANCE = 20  # Groups more unequal in size are not worth a second search for a valley.
 
 
 class View(NamedTuple):
-    """Gaps show more clearly in a few dimensions, and cost less to find. Widths need all of them."""
+    """Rows twice over: projected `points` for finding gaps, and in `full` for measuring widths."""
 
     points: np.ndarray
     full: np.ndarray
 
     @classmethod
     def of(cls, plain: np.ndarray, rng: np.random.Generator) -> "View":
-        full, normalization = blurred(plain, rng), Normalization.identity(plain.shape[1])
-        is_wide = full.shape[1] > _DIMENSIONS
-        return cls(
-            Projection.fit(full, normalization, _DIMENSIONS, 1024, rng)(full) if is_wide else full,
-            full,
-        )
+        full, normalization = jittered(plain, rng), Normalization.identity(plain.shape[1])
+        if full.shape[1] <= _DIMENSIONS:
+            return cls(full, full)
+        return cls(Projection.fit(full, normalization, _DIMENSIONS, _FOLD, rng)(full), full)
 
     def first(self, count: int) -> "View":
         return View(self.points[:count], self.full[:count])
 
 
-def blurred(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Spreads a column of a few levels over the steps between them, which are not valleys."""
-    some = points[:: 1 + len(points) // 256]
+def jittered(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Adds uniform noise to discrete columns, so that the steps between levels are not valleys."""
+    some = points[:: 1 + len(points) // _ROWS_FOR_LEVELS]
     steps = np.diff(np.sort(some, axis=0), axis=0)
     levels = 1 + (steps > 0).sum(axis=0)
     stepped = np.flatnonzero((levels > 1) & (levels <= min(_MOST_LEVELS, len(some) // 2)))
     widths = np.where(steps > 0, steps, np.inf)[:, stepped].min(axis=0, initial=np.inf)
-    widths = np.minimum(widths, 4 * some[:, stepped].std(axis=0))
+    widths = np.minimum(widths, _MOST_JITTER * some[:, stepped].std(axis=0))
     points = points.copy()
     points[:, stepped] += (rng.random((len(points), len(stepped)), np.float32) - 0.5) * widths
     return points
@@ -123,9 +131,10 @@ def _dense(full: np.ndarray, found: list[Group], known: list[Group]) -> list[Gro
         if not len(others):
             return False
         usual = radii[others[np.searchsorted(np.cumsum(sizes[others]), sizes[others].sum() / 2)]]
-        inside = distances_from(centers[index], centers[others]) < 1.3 * radii[index]
-        surrounds = sizes[others][inside].sum() > sizes[others].sum() / 10
-        return bool(radii[index] > 1.6 * usual and (surrounds or sizes[index] < FEWEST_ROWS_TO_CUT))
+        inside = distances_from(centers[index], centers[others]) < _ENCLOSING_RADII * radii[index]
+        surrounds = sizes[others][inside].sum() > sizes[others].sum() / _ENCLOSED_ONE_IN
+        is_wide = radii[index] > _BACKGROUND_WIDTH * usual
+        return bool(is_wide and (surrounds or sizes[index] < FEWEST_ROWS_TO_CUT))
 
     return [group for index, group in enumerate(found) if not is_background(index)]
 
@@ -133,20 +142,17 @@ def _dense(full: np.ndarray, found: list[Group], known: list[Group]) -> list[Gro
 def joined(
     points: np.ndarray, found: list[Group], known: list[Group], rng: np.random.Generator
 ) -> list[Group]:
-    """Joins each group to a near one with no valley between. One that joins a known group goes."""
+    """Joins each group to a near one with no valley between. Drops one that joins a known group."""
     apart: list[Group] = []
     waiting = sorted(found, key=lambda group: -len(group.members))
     while waiting:
         group, others = waiting.pop(), [*waiting, *apart, *known]
         for place in _nearest_few(group, others):
             other = others[place]
-            if not are_apart(points, group, other) and not _hide_a_valley(
-                points, group, other, rng
-            ):
+            if not (are_apart(points, group, other) or _can_be_cut(points, group, other, rng)):
                 if place < len(waiting) + len(apart):
-                    waiting, apart = (
-                        [g for g in kept if g is not other] for kept in (waiting, apart)
-                    )
+                    waiting = [g for g in waiting if g is not other]
+                    apart = [g for g in apart if g is not other]
                     waiting.append(Group.of(points, np.append(other.members, group.members)))
                 break
         else:
@@ -163,42 +169,43 @@ def _nearest_few(group: Group, others: list[Group]) -> list[int]:
 
 def are_apart(points: np.ndarray, one: Group, other: Group) -> bool:
     valley = _valley(points, one, other, _TO_STAY_APART.depth)
-    return _is_telling(valley, min(len(one.members), len(other.members)))
+    return _is_significant(valley, min(len(one.members), len(other.members)))
 
 
-def _hide_a_valley(points: np.ndarray, one: Group, other: Group, rng: np.random.Generator) -> bool:
+def _can_be_cut(points: np.ndarray, one: Group, other: Group, rng: np.random.Generator) -> bool:
     """Two large, loose groups can touch along the line between them, and still part elsewhere."""
     fewer, more = sorted([len(one.members), len(other.members)])
     is_wide = np.linalg.norm(one.center - other.center) > max(one.radius, other.radius) / 2
-    if not is_wide or fewer < max(FEWEST_ROWS_TO_CUT, more / 20):
+    if not is_wide or fewer < max(FEWEST_ROWS_TO_CUT, more / _MOST_IMBALANCE):
         return False
     return _cut(points[np.append(one.members, other.members)], rng) is not None
 
 
 def _valley(points: np.ndarray, one: Group, other: Group, depth: float) -> Valley:
+    line = other.center - one.center
     lower, upper = (
-        np.einsum("ij,j->i", points[group.members] - one.center, other.center - one.center)
-        for group in (one, other)
+        np.einsum("ij,j->i", points[g.members] - one.center, line) for g in (one, other)
     )
     return valley_between(lower, upper, depth)
 
 
-def _is_telling(valley: Valley, rows: int) -> bool:
+def _is_significant(valley: Valley, rows: int) -> bool:
     """A few rows cannot reach the threshold, and need an empty valley instead."""
-    return valley.significance >= min(_TO_STAY_APART.significance, g_test_z(0.9 * rows, 0.0, 0.5))
+    attainable = g_test_z(_SMALL_GROUP_PEAK * rows, 0.0, 0.5)
+    return valley.significance >= min(_TO_STAY_APART.significance, attainable)
 
 
 def stands_alone(points: np.ndarray, members: np.ndarray, lone_radius: float) -> bool:
-    """A heavy tail thins out steadily. Around a real cluster, a valley comes before the noise."""
+    """Whether a lone group is a cluster: a valley parts it from the noise, unlike a heavy tail."""
     group = Group.of(points, members)
     if group.radius <= lone_radius or len(group.members) == len(points):
         return group.radius <= lone_radius
     heights = np.log(np.maximum(distances_from(group.center, points), group.radius or 1e-6))
-    valley = valley_between(heights[group.members], np.delete(heights, group.members), 0.6)
-    return _is_telling(valley, len(members))
+    valley = valley_between(heights[members], np.delete(heights, members), _LONE_DEPTH)
+    return _is_significant(valley, len(members))
 
 
-def clearness(points: np.ndarray, labels: np.ndarray) -> float:
+def mean_valley_depth(points: np.ndarray, labels: np.ndarray) -> float:
     """The depth of the valley between a cluster and the nearest other, averaged over the rows."""
     groups, depths = groups_of(points, labels), []
     for group in groups:

@@ -1,4 +1,4 @@
-"""Islands: balls of rows that end, with far thinner space around them."""
+"""Finds islands: balls of rows with far emptier space around them."""
 
 from collections.abc import Iterator
 
@@ -8,10 +8,11 @@ from subflock.models.kernels.distances import halved_norms
 from subflock.models.kernels.threads import serial_blas
 from subflock.models.rphash.profiles import reach_of
 
-FEWEST_ROWS = 5
-_GROWTH_STEPS = 40
-_NEIGHBOURHOOD = 48
-_ODDS = 1e4
+FEWEST_ROWS = 5  # The smallest group. Fewer rows lie close together too often by chance.
+_GROWTH_STEPS = 40  # Bounds the work on a ball that keeps growing.
+_NEIGHBOURHOOD = 48  # Rows that estimate the local dimension: more are steadier, but less local.
+_ODDS = 1e4  # Against an empty shell's being chance. Higher odds join more balls.
+_ROWS_AT_ONCE = 256  # Bounds the memory of the distance matrix.
 
 
 def islands(points: np.ndarray) -> Iterator[np.ndarray]:
@@ -31,15 +32,15 @@ def _sparseness(points: np.ndarray) -> np.ndarray:
     """Half the squared distance within which each point has enough neighbours to be a group."""
     half_norms, found = halved_norms(points), []
     with serial_blas():
-        for start in range(0, len(points), 256):
-            scores = half_norms - points[start : start + 256] @ points.T
+        for start in range(0, len(points), _ROWS_AT_ONCE):
+            scores = half_norms - points[start : start + _ROWS_AT_ONCE] @ points.T
             scores.partition(FEWEST_ROWS - 1, axis=1)
             found.append(scores[:, FEWEST_ROWS - 1].copy())
     return np.concatenate(found) + half_norms
 
 
 def _grown(points: np.ndarray, seed: np.ndarray) -> np.ndarray:
-    """A ball takes in whatever is within its reach. Where density is even, it never stops."""
+    """Which points a ball around the seed holds, once it has grown until none is within its reach."""
     distances = distances_from(seed, points)
     order = np.argsort(distances, kind="stable")
     inside = distances <= distances[order[FEWEST_ROWS - 1]]
@@ -51,10 +52,10 @@ def _grown(points: np.ndarray, seed: np.ndarray) -> np.ndarray:
         median = own[len(own) // 2]
         deviation = np.sort(np.abs(own - median))[len(own) // 2]
         # A shell f times as wide as a ball of n rows is empty by chance once in f^(n d) times.
-        luck = (_ODDS * len(points)) ** (1 / ((len(own) - 1) * dimensions))
+        chance_factor = (_ODDS * len(points)) ** (1 / ((len(own) - 1) * dimensions))
         next_few = min(2 * len(own), len(points) - 1)
-        unlucky = min(luck * own[-1], np.partition(distances, next_few)[next_few])
-        wider = inside | (distances <= max(reach_of(median, deviation, len(own)), unlucky))
+        chance_reach = min(chance_factor * own[-1], np.partition(distances, next_few)[next_few])
+        wider = inside | (distances <= max(reach_of(median, deviation, len(own)), chance_reach))
         if wider.sum() == len(own):
             break
         inside = wider

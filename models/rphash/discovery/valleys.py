@@ -6,7 +6,9 @@ import numpy as np
 
 from subflock.models.kernels.compiling import frozen, kernel
 
-_BINS = 128
+_BINS = 128  # More bins resolve narrower valleys, and take longer to scan.
+# In bins. Narrow windows find sharp gaps, and wide ones gather enough rows for shallow valleys.
+_WINDOW_WIDTHS = (2, 3, 5, 8, 12, 18, 27, 40)
 
 
 class Valley(NamedTuple):
@@ -16,13 +18,13 @@ class Valley(NamedTuple):
 
 
 def best_valley(heights: np.ndarray, depth: float, low: float, high: float) -> Valley:
-    """The most significant one between these levels that is at least this deep."""
+    """The most significant valley between these levels that is at least this deep."""
     ordered = frozen(np.sort(heights).astype(np.float64))
     return Valley(*_best_valley(ordered, depth, float(low), float(high)))
 
 
 def valley_between(lower: np.ndarray, upper: np.ndarray, depth: float) -> Valley:
-    """One that leaves most of each group's heights on its own side."""
+    """The best valley that leaves three quarters of each group's heights on its own side."""
     low, high = np.sort(lower)[len(lower) * 3 // 4], np.sort(upper)[len(upper) // 4]
     return best_valley(np.concatenate([lower, upper]), depth, low, high)
 
@@ -54,14 +56,15 @@ def _best_valley(
             passed += 1
         below[edge] = passed
     rightwards = np.zeros(3 * _BINS)
-    for width in (2, 3, 5, 8, 12, 18, 27, 40):
+    for width in _WINDOW_WIDTHS:
         for start in range(2 * _BINS, _BINS, -1):
             rightwards[start] = max(rightwards[start + 1], below[start + width] - below[start])
         leftwards = 0.0
         for start in range(_BINS, 2 * _BINS - width):
             leftwards = max(leftwards, below[start] - below[start - width])
             peak = min(leftwards, rightwards[start + width])
-            floor, level = below[start + width] - below[start], origin + (start + width / 2) * step
+            floor = below[start + width] - below[start]
+            level = origin + (start + width / 2) * step
             is_valley = low < level < high and peak > 0 and floor <= (1 - depth) * peak
             if is_valley and g_test_z(peak, floor, 0.5) >= best[0]:
                 best = (g_test_z(peak, floor, 0.5), 1 - floor / peak, level)
