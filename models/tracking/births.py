@@ -8,7 +8,8 @@ from subflock.models.rphash.discovery.islands import FEWEST_ROWS
 from subflock.models.tracking.memory import Memory
 from subflock.models.tracking.regrouping import Regrouping
 
-# Of the stream's rows since the group's first. It is over twice what the first clusters needed.
+# A new cluster's least share of the rows since its first one. This is over twice what the first
+# clusters needed, because a long stream gives noise many chances to clump.
 _LEAST_SHARE = 0.0025
 
 
@@ -20,24 +21,27 @@ def add_dense_strays(
     lone_radius: float,
     rng: np.random.Generator,
 ) -> None:
-    """The last rows of `groups` are the `strays`. `rows_seen` is before this window and after."""
-    first_stray, lone_radius = len(groups.rows) - len(strays), lone_radius * groups.metric.stretch
+    """Adds each dense group of noise rows as a cluster.
+
+    The last rows of `groups` are the `strays`, which are the noise of earlier windows. `rows_seen`
+    counts the stream's rows before this window and after it.
+    """
+    first_stray = len(groups.rows) - len(strays)
+    lone_radius *= groups.metric.stretch
     for members in new_groups(view, groups.labels, rng, lone_radius):
         own, earlier = members[members < groups.current], members[members >= first_stray]
         # What has been noise all along stays so, wherever the clusters drift.
         if len(earlier) > FEWEST_ROWS and Group.of(view.full, members).radius > lone_radius > 0:
             continue
         since = strays.rows_before[earlier - first_stray].min(initial=rows_seen[0])
-        shares = (
-            groups.rows.counts[own].sum() / (rows_seen[1] - rows_seen[0]) / 2,
-            groups.rows.counts[members].sum() / (rows_seen[1] - since),
-        )
-        if len(own) and max(shares) >= _LEAST_SHARE:
+        share_now = groups.rows.counts[own].sum() / (rows_seen[1] - rows_seen[0])
+        share_since = groups.rows.counts[members].sum() / (rows_seen[1] - since)
+        if len(own) and max(share_now / 2, share_since) >= _LEAST_SHARE:
             groups.add(members)
 
 
 def trace_parents(groups: Regrouping, missing: np.ndarray) -> None:
-    """A new group within a stride of a cluster may come from it; or be it, if that is missing."""
+    """Makes a cluster within a stride of a new group its parent. A missing one takes the group over."""
     tracks, waiting = groups.tracks, missing.copy()
     if not len(tracks) or not groups.parents:
         return

@@ -12,9 +12,16 @@ from subflock.models.tracking.tracks import Tracks
 
 Event = dict[str, Any]
 
+# A surge starts at the first multiple of the expected rows and ends below the second, so that a
+# rate near the threshold is reported once.
 _SURGE, _CALM = 2.5, 1.5
-_SIGNIFICANCE = 6.0
-_WINDOWS_TO_KNOW = 3
+_SIGNIFICANCE = 6.0  # In standard deviations. It is high, as every window tests every cluster.
+_WINDOWS_TO_KNOW = 3  # Before this many, a cluster has no usual rate to compare with.
+_BASELINE_WINDOWS = 4  # The usual rate weighs in the test as much as this many windows would.
+_PRIOR_ROWS = 10  # Steadies the other clusters' growth when they have few rows.
+# A new cluster is a split if earlier rows on its side were this much of its present share. A lower
+# value reports more births as splits.
+_SPLIT_SHARE = 0.6
 
 
 def deaths(ids: np.ndarray) -> list[Event]:
@@ -22,7 +29,7 @@ def deaths(ids: np.ndarray) -> list[Event]:
 
 
 def changes(groups: Regrouping, ids: np.ndarray, memory: Memory) -> list[Event]:
-    """`ids` has each group's id."""
+    """The window's merges and deaths, then its splits and births. `ids` has each group's id."""
     events: list[Event] = []
     for gone, into in sorted(groups.fates.items()):
         if not groups.is_new(gone):
@@ -44,27 +51,26 @@ def _was_there(groups: Regrouping, new: int, parent: int, memory: Memory) -> boo
         return False
     sides = groups.metric.locate(earlier, groups.centers()[[parent, new]])[0]
     share = np.sum(groups.labels == new) / np.sum(groups.labels != NOISE)
-    return bool(sides.sum() / len(memory) >= 0.6 * share)
+    return bool(sides.sum() / len(memory) >= _SPLIT_SHARE * share)
 
 
 def surges(
     tracks: Tracks, sizes: np.ndarray, members: np.ndarray, earlier_shares: np.ndarray, decay: float
 ) -> list[Event]:
-    """Also learns each cluster's usual rate.
+    """The clusters that have far more rows than usual. Also updates each cluster's usual rate.
 
     A rise that all the other rows share is no surge. Nor is one that comes from a boundary's moving,
     which shows in the share of earlier rows that the cluster would now own.
     """
     known = (tracks.windows >= _WINDOWS_TO_KNOW) & (sizes > 0)
     others_now, others_then = (rows[known].sum() - rows * known for rows in (sizes, tracks.rates))
-    growth = np.maximum(1, (others_now + 10) / (others_then + 10))
+    growth = np.maximum(1, (others_now + _PRIOR_ROWS) / (others_then + _PRIOR_ROWS))
     expected = np.maximum(1, np.maximum(tracks.rates, earlier_shares * tracks.rates.sum())) * growth
     events = []
     for index in np.flatnonzero(known & ~tracks.surging & (sizes >= _SURGE * expected)).tolist():
         # Against chance in a sample of so many rows, and against the cluster's own ups and downs.
-        by_chance = g_test_z(
-            members[index], 4 * members[index] * expected[index] / sizes[index], 0.2
-        )
+        baseline = _BASELINE_WINDOWS * members[index] * expected[index] / sizes[index]
+        by_chance = g_test_z(members[index], baseline, 1 / (1 + _BASELINE_WINDOWS))
         usual = np.sqrt(tracks.variances[index]) * growth[index]
         if by_chance >= _SIGNIFICANCE and sizes[index] - expected[index] >= _SIGNIFICANCE * usual:
             tracks.surging[index] = True

@@ -1,4 +1,4 @@
-"""With a fixed k: a cluster can appear only in the place of one that is silent or can be merged."""
+"""With a fixed k: a cluster can appear only in the place of one that is missing or can be merged."""
 
 import numpy as np
 
@@ -9,17 +9,21 @@ from subflock.models.rphash.metric import totals
 from subflock.models.rphash.repair import Repair
 from subflock.models.tracking.regrouping import Regrouping
 
-_ROUNDS = 24
+_ROUNDS = 24  # Bounds the rounds of splits in one window.
 # A split must gain this many times what its merge loses, or clusters would trade places for ever.
 _MARGIN = 3.0
+# Halves this far apart hardly overlap, so one may take the place of a cluster that has no rows.
 _RADII_IN_A_GAP = 2.0
 
 
 def keep_count(groups: Regrouping, count: int, missing: np.ndarray, *, noise: bool) -> None:
-    """`missing` marks the tracks that are silent, which give way to any group across a gap."""
+    """Splits, merges and drops groups until there are `count`, and no trade of places pays.
+
+    `missing` marks the tracks that got no rows. They are the first to be dropped.
+    """
     points = groups.metric.plain(groups.rows.points)
     rounds = 0
-    while _Round(groups, points, missing, noise).play(count, may_split=rounds < _ROUNDS):
+    while _Round(groups, points, missing, noise).run(count, may_split=rounds < _ROUNDS):
         rounds += 1
 
 
@@ -30,7 +34,8 @@ class _Round:
         self, groups: Regrouping, points: np.ndarray, missing: np.ndarray, noise: bool
     ) -> None:
         self._groups, self._points, self._noise = groups, points, noise
-        self._living, rows, tracks = groups.living, groups.rows, groups.tracks
+        self._living = groups.living
+        rows, tracks = groups.rows, groups.tracks
         owned = np.flatnonzero(groups.labels != NOISE)
         labels = np.searchsorted(self._living, groups.labels[owned])
         # A cluster that is small in this window may be so by chance.
@@ -41,13 +46,13 @@ class _Round:
         centers = groups.metric.plain(groups.centers()[self._living])
         self._repair = Repair(points[owned], rows.weights[owned], labels, centers, sizes)
         self._touched = np.zeros(len(self._living), np.bool_)
-        self._silent = np.flatnonzero(np.isin(self._living, np.flatnonzero(missing))).tolist()
+        self._missing = np.flatnonzero(np.isin(self._living, np.flatnonzero(missing))).tolist()
         self._cheapest = np.argsort(self._repair.losses, kind="stable").tolist()
 
-    def play(self, count: int, *, may_split: bool) -> bool:
-        """Whether anything changed."""
+    def run(self, count: int, *, may_split: bool) -> bool:
+        """Drops or merges surplus clusters, then makes the splits that pay. True if any changed."""
         spare = count - len(self._living)
-        while spare < 0 and (self._drop_silent() or self._merge_cheapest(np.inf)):
+        while spare < 0 and (self._drop_missing() or self._merge_cheapest(np.inf)):
             spare += 1
         gains = self._repair.gains
         for loose in np.argsort(-gains, kind="stable")[: np.count_nonzero(gains) * may_split]:
@@ -60,25 +65,25 @@ class _Round:
         group, tracks = self._living[loose], self._groups.tracks
         radius = np.median(tracks.radii) if self._groups.is_new(group) else tracks.radii[group]
         gap = _RADII_IN_A_GAP * radius * self._groups.metric.stretch
-        may_oust = bool(self._silent) and np.linalg.norm(halves[0] - halves[1]) > gap
-        if not (is_free or may_oust or budget > self._repair.losses.min()):
+        may_replace = bool(self._missing) and np.linalg.norm(halves[0] - halves[1]) > gap
+        if not (is_free or may_replace or budget > self._repair.losses.min()):
             return False
         beyond = nearest(self._points[self._groups.members(group)], halves)[0] == 1
         if min(beyond.sum(), (~beyond).sum()) < (1 if is_free else FEWEST_ROWS):
             return False
         self._touched[loose] = True
-        if is_free or (may_oust and self._drop_silent()) or self._merge_cheapest(budget):
+        if is_free or (may_replace and self._drop_missing()) or self._merge_cheapest(budget):
             self._groups.split(group, beyond)
             return True
         self._touched[loose] = False
         return False
 
-    def _drop_silent(self) -> bool:
-        self._silent = [place for place in self._silent if not self._touched[place]]
-        if self._silent:
-            self._touched[self._silent[0]] = True
-            self._groups.drop(self._living[self._silent[0]])
-        return bool(self._silent)
+    def _drop_missing(self) -> bool:
+        self._missing = [place for place in self._missing if not self._touched[place]]
+        if self._missing:
+            self._touched[self._missing[0]] = True
+            self._groups.drop(self._living[self._missing[0]])
+        return bool(self._missing)
 
     def _merge_cheapest(self, budget: float) -> bool:
         pairs = ([one, self._repair.partners[one]] for one in self._cheapest)

@@ -11,15 +11,21 @@ from subflock.models.rphash.discovery.islands import FEWEST_ROWS
 from subflock.models.rphash.metric import totals
 from subflock.models.tracking.tracks import Tracks
 
-_STEPS = 2
-_WIDER = 1.5
+_STEPS = 2  # Of Lloyd's iteration. The last window's centres are already close.
+# A cluster with under this share of its expected rows may have drifted out of its own reach, which
+# is then widened by this factor. A wider one takes in more noise.
+_SHORT_SHARE, _WIDER = 0.5, 1.5
+# Rows beyond so many radii are outside a cluster, and it is faint with under this share of its
+# expected rows. Stricter values give up sooner on a cluster that drifts or shrinks.
+_OUTSIDE_RADII, _FAINT_SHARE = 1.3, 0.25
+_CHANCE_VARIANCES = 3  # A mean that moves by fewer of its own variances has not drifted.
 # Earlier rows count double, which steadies the borders of clusters that overlap.
 _INERTIA = 2
 
 
 class Followed(NamedTuple):
-    labels: np.ndarray  # Noise where no cluster that was heard owns the row.
-    nearest: np.ndarray  # The same, but for rows that merely lie nearest to a silent centre.
+    labels: np.ndarray  # Noise where no cluster that is present owns the row.
+    nearest: np.ndarray  # The same, except that absent clusters keep the rows nearest to them.
     missing: np.ndarray  # The clusters that should have had rows, and had none of their own.
 
 
@@ -30,31 +36,34 @@ def follow(tracks: Tracks, coreset: Coreset) -> Followed:
     if not count:
         return Followed(labels, labels, np.zeros(0, np.bool_))
     expected = tracks.rates * min(1, coreset.rows / max(1, tracks.rates.sum()))
-    if reaches is not None and (short := totals(rows.counts, labels, count) < expected / 2).any():
-        # They may have drifted out of their own reach.
+    short = totals(rows.counts, labels, count) < _SHORT_SHARE * expected
+    if reaches is not None and short.any():
         reaches = np.where(short, _WIDER * reaches, reaches)
         labels, distances = metric.locate(rows.points, tracks.centers, reaches)
-    heard = _are_heard(tracks, coreset, labels, distances, expected)
+    present = _are_present(tracks, coreset, labels, distances, expected)
     for _ in range(_STEPS):
-        centers = moved_centers(tracks, coreset, _only(heard, labels))[0]
+        centers = moved_centers(tracks, coreset, _only(present, labels))[0]
         labels, distances = metric.locate(rows.points, centers, reaches)
-    # Where a cluster had no rows a step ago, those it has now are its neighbours' leavings.
-    heard &= totals(None, labels, count) > 0
-    return Followed(_only(heard, labels), labels, ~heard & (expected >= FEWEST_ROWS))
+    # Where a cluster had no rows a step ago, any that it has now come from its neighbours.
+    present &= totals(None, labels, count) > 0
+    return Followed(_only(present, labels), labels, ~present & (expected >= FEWEST_ROWS))
 
 
-def _only(heard: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    return np.where(np.append(heard, False)[labels], labels, NOISE)
+def _only(present: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return np.where(np.append(present, False)[labels], labels, NOISE)
 
 
-def _are_heard(
+def _are_present(
     tracks: Tracks,
     coreset: Coreset,
     labels: np.ndarray,
     distances: np.ndarray,
     expected: np.ndarray,
 ) -> np.ndarray:
-    """The rows nearest to a silent centre are strangers: far off, or few and around its edge."""
+    """Which clusters have rows of their own, and not only rows that happen to lie nearest to them.
+
+    The latter are either far from the centre, or few and around the cluster's edge.
+    """
     rows, count = coreset.candidates, len(tracks)
     members, owned = totals(None, labels, count), labels != NOISE
     shifts = coreset.metric.distances(coreset.metric.means(rows, labels, count), tracks.centers)
@@ -63,29 +72,32 @@ def _are_heard(
         group_quantiles(distances[owned], rows.weights[owned], labels[owned], count, share)
         for share in (0.5, 0.0)
     )
-    has_left = (shifts > tracks.strides()) & (inner > 1.3 * tracks.radii)
-    is_faint = totals(rows.counts, labels, count) < expected / 4
-    is_fringe = is_faint & ((middle > 1.3 * tracks.radii) | (shifts > tracks.radii / 2))
+    outside = _OUTSIDE_RADII * tracks.radii
+    has_left = (shifts > tracks.strides()) & (inner > outside)
+    is_faint = totals(rows.counts, labels, count) < _FAINT_SHARE * expected
+    is_fringe = is_faint & ((middle > outside) | (shifts > tracks.radii / 2))
     is_known = tracks.masses >= FEWEST_ROWS
     return (members > 0) & ~(is_known & (has_left | is_fringe))
 
 
 def _chance_shifts(tracks: Tracks, members: np.ndarray) -> np.ndarray:
     """A squared distance that the mean of so many rows seldom strays from their centre."""
-    return 3 * tracks.radii**2 / np.maximum(1, members)
+    return _CHANCE_VARIANCES * tracks.radii**2 / np.maximum(1, members)
 
 
 def moved_centers(
     tracks: Tracks, coreset: Coreset, labels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Running means, which catch up at once with a drift; and that drift, which chance cannot explain."""
+    """The new centres, and the drift: the part of each one's move that chance cannot explain.
+
+    A centre is a running mean, except that it follows a drift at once.
+    """
     metric, members = coreset.metric, totals(None, labels, len(tracks))
     means = metric.means(coreset.candidates, labels, len(tracks))
     shifts = metric.distances(means, tracks.centers) ** 2
-    # James and Stein's share of the move.
-    real = np.maximum(0, 1 - _chance_shifts(tracks, members) / np.maximum(shifts, 1e-300)) * (
-        members > 0
-    )
+    # The James-Stein estimator gives the share of each move that is real.
+    by_chance = _chance_shifts(tracks, members) / np.maximum(shifts, 1e-300)
+    real = np.maximum(0, 1 - by_chance) * (members > 0)
     gains = np.maximum(members / np.maximum(members + _INERTIA * tracks.masses, 1), real)
     moves = means - tracks.centers
     return metric.on_surface(tracks.centers + gains[:, None] * moves), real[:, None] * moves

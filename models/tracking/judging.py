@@ -16,12 +16,18 @@ from subflock.models.tracking.open_count import merge_close_clusters, split_clus
 from subflock.models.tracking.regrouping import Regrouping
 from subflock.models.tracking.state import TrackerState
 
+# A smaller window is filled up with earlier rows. More steady the tests, but delay what is new.
 ROWS_TO_JUDGE_BY = 256
+_YOUNG_WINDOWS = 3  # Until a cluster has had so many, the stream is still learning its clusters.
+# k-means gives outliers clusters of their own. One that had at most this many rows, in a single
+# window, is dropped without the usual wait.
+_OUTLIER_ROWS = 2
 
 
 def regroup(
     known: TrackerState, coreset: Coreset, end: int, rng: np.random.Generator
 ) -> Regrouping:
+    """Follows the known clusters into the window, then adds, splits, merges and drops groups."""
     settings, followed = coreset.settings, follow(known.tracks, coreset)
     strays = known.strays.apart_from(coreset.candidates.points)
     groups = _as_followed(known, coreset, followed, strays)
@@ -36,15 +42,14 @@ def regroup(
         unowned = np.where(followed.labels == NOISE, followed.nearest, NOISE)
         _add_groups(groups, unowned, FEWEST_ROWS)
     tracks, own = known.tracks, groups.labels[: groups.current]
-    is_silent = totals(None, own, groups.size)[: len(tracks)] == 0
-    is_over = tracks.heard_at <= known.cutoff(end)
+    is_empty = totals(None, own, groups.size)[: len(tracks)] == 0
+    is_expired = tracks.heard_at <= known.cutoff(end)
     if settings.count and len(own) >= FEWEST_ROWS * len(tracks):
-        # k-means gives outliers clusters of their own, which need not wait to be found out.
-        is_over |= (tracks.windows == 1) & (tracks.rates <= 2)
-    for dead in np.flatnonzero(is_silent & is_over).tolist():
+        is_expired |= (tracks.windows == 1) & (tracks.rates <= _OUTLIER_ROWS)
+    for dead in np.flatnonzero(is_empty & is_expired).tolist():
         groups.drop(dead, groups.fates.get(dead, NOISE))
     if settings.count:
-        keep_count(groups, settings.count, followed.missing & is_silent, noise=settings.noise)
+        keep_count(groups, settings.count, followed.missing & is_empty, noise=settings.noise)
     return groups
 
 
@@ -53,9 +58,8 @@ def _as_followed(
 ) -> Regrouping:
     """The window's rows, then earlier ones if it is small, then the strays."""
     tracks, own = known.tracks, coreset.candidates
-    spare = np.flatnonzero(
-        ~np.append(followed.missing, True)[tracks.places_of(known.memory.owners)]
-    )
+    is_missing = np.append(followed.missing, True)
+    spare = np.flatnonzero(~is_missing[tracks.places_of(known.memory.owners)])
     extra = known.memory[spare[: max(0, ROWS_TO_JUDGE_BY - len(own))]].apart_from(own.points)
     labels = np.r_[followed.labels, tracks.places_of(extra.owners), [NOISE] * len(strays)]
     rows = strays.beside(extra.beside(own))
@@ -71,15 +75,13 @@ def _follow_density(
 ) -> None:
     """Adds dense groups of noise and, if k is open, splits and merges clusters."""
     count = len(groups.rows)
-    both = View.of(
-        coreset.metric.plain(np.concatenate([groups.rows.points, known.memory.points])), rng
-    )
-    view, past = (
-        both.first(count),
-        (both.points[count:], known.tracks.places_of(known.memory.owners)),
-    )
+    points = np.concatenate([groups.rows.points, known.memory.points])
+    both = View.of(coreset.metric.plain(points), rng)
+    view = both.first(count)
     if not coreset.settings.count:
-        is_young = known.rows_seen < ROWS_SEARCHED or known.tracks.windows.max(initial=0) < 3
+        past = (both.points[count:], known.tracks.places_of(known.memory.owners))
+        age = known.tracks.windows.max(initial=0)
+        is_young = known.rows_seen < ROWS_SEARCHED or age < _YOUNG_WINDOWS
         split_clusters(groups, view.points, past, rng, is_young=is_young)
         merge_close_clusters(groups, view.points)
     seen = (known.rows_seen, known.rows_seen + coreset.rows)

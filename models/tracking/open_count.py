@@ -1,5 +1,8 @@
-"""With automatic k: clusters split, merge, and appear inside others. The bars are higher than
-those that found the first clusters, so that a close call does not go back and forth."""
+"""With automatic k: clusters split, merge, and appear inside others.
+
+The thresholds are higher than those that found the first clusters, so that a close call does not
+go back and forth.
+"""
 
 import numpy as np
 
@@ -11,16 +14,22 @@ from subflock.models.rphash.metric import totals
 from subflock.models.tracking.regrouping import Regrouping
 
 _TO_SPLIT = ValleyThreshold(significance=5.0, depth=0.8)
-_TO_BE_NEW = 5.5
-_RARER_BEFORE = 3.0
-_RADII_TO_SPLIT = 2.0
+# A part is new if its growth has this significance, and its odds were this many times lower before.
+# Lower values find new clusters sooner, and more false ones.
+_TO_BE_NEW, _RARER_BEFORE = 5.5, 3.0
+_RADII_TO_SPLIT = 2.0  # Parts that are closer than this still overlap, and stay one cluster.
 # A cluster that only grows wider has new rows too, but all around it.
 _RADII_TO_BE_NEW = 0.5
+# Clusters may merge only within this share of their widest distance, so that neighbours that were
+# always close stay apart.
 _APPROACH = 0.6
+# Cells for the search for a cut: more find smaller parts, from noisier means.
+_ROWS_PER_CELL, _CELL_LIMITS = 60, (3, 16)
+_DRIFT_ONE_IN = 8  # Drift is measured at the lowest eighth of the heights, below any new part.
 
 
 def merge_close_clusters(groups: Regrouping, points: np.ndarray) -> None:
-    """Those that have come far nearer than they were, with no valley left between them."""
+    """Merges clusters that have come far nearer than they were, with no valley left between them."""
     tracks = groups.tracks
     if len(tracks) < 2:
         return
@@ -45,7 +54,7 @@ def split_clusters(
     *,
     is_young: bool,
 ) -> None:
-    """At a gap, or where a part has come that is rare among the `past` points and their tracks.
+    """Splits clusters at a gap, or where a part is rare among the `past` points of the same track.
 
     A young stream is still learning its clusters, and splits at any deep valley.
     """
@@ -54,7 +63,7 @@ def split_clusters(
     for group in np.flatnonzero(sizes >= FEWEST_ROWS_TO_CUT).tolist():
         members = groups.members(group)
         own, is_current = points[members], members < groups.current
-        finder = CutFinder(own, int(np.clip(len(own) // 60, 3, 16)), rng)
+        finder = CutFinder(own, int(np.clip(len(own) // _ROWS_PER_CELL, *_CELL_LIMITS)), rng)
         beyond = finder.cut(_TO_SPLIT)
         is_cut = beyond is not None and 0 < beyond[is_current].sum() < is_current.sum()
         if beyond is not None and is_cut and (is_young or _gap(own, beyond) > _RADII_TO_SPLIT):
@@ -63,7 +72,7 @@ def split_clusters(
             significance, beyond = _newest_part(finder, earlier)
             if significance > best and _gap(own, beyond) > _RADII_TO_BE_NEW:
                 best, newcomer = significance, (members[beyond], group)
-    # One new thing shows in each of the clusters around it.
+    # One new cluster shows in each of the clusters around it, so only the clearest part is added.
     if newcomer:
         groups.add(*newcomer)
 
@@ -78,10 +87,11 @@ def _newest_part(finder: CutFinder, earlier: np.ndarray) -> tuple[float, np.ndar
 
 @kernel
 def _newest_tail(now: np.ndarray, before: np.ndarray) -> tuple[float, float]:
-    """The level above which these sorted heights most outnumber the earlier ones, and by how much."""
-    drift = max(0.0, now[len(now) // 8] - before[len(before) // 8])
+    """The significance and the level of the tail in which `now` most outnumbers `before`."""
+    first = len(now) // _DRIFT_ONE_IN
+    drift = max(0.0, now[first] - before[len(before) // _DRIFT_ONE_IN])
     best, passed = (0.0, np.inf), 0
-    for row in range(len(now) // 8, len(now)):
+    for row in range(first, len(now)):
         while passed < len(before) and before[passed] + drift < now[row]:
             passed += 1
         many, few = float(len(now) - row), float(len(before) - passed)

@@ -23,9 +23,8 @@ class Regrouping:
     labels: np.ndarray
     current: int
     parents: list[int] = field(default_factory=list)  # Of each new group: a track, or noise.
-    fates: dict[int, int] = field(
-        default_factory=dict
-    )  # Where a group that is gone went, or noise.
+    # For each group that is gone, the group that took its rows, or noise.
+    fates: dict[int, int] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
@@ -63,13 +62,12 @@ class Regrouping:
         self.add(members[beyond != nearer], group)
 
     def merge(self, one: int, other: int) -> None:
-        """The cluster with more history stays."""
+        """Merges two groups. The one with more history keeps its identity."""
         masses = np.append(self.tracks.masses, np.full(len(self.parents), -1.0))
         gone, kept = sorted([one, other], key=lambda group: (masses[group], -group))
         self.drop(gone, kept)
 
     def drop(self, group: int, into: int = NOISE) -> None:
         self.labels[self.labels == group] = into
-        self.fates = {g: into if to == group else to for g, to in self.fates.items()} | {
-            group: into
-        }
+        self.fates = {gone: into if to == group else to for gone, to in self.fates.items()}
+        self.fates[group] = into
