@@ -101,6 +101,16 @@ class RPHash(_Clusterer):
         inertia_: The weighted sum of their squared distances under the metric, noise aside.
         confidence_: With "auto", how clear the gaps between clusters are, from 0 to 1.
         model_: The `RPHashModel`, which can be saved.
+        n_features_in_: The number of columns seen in fitting.
+        feature_names_in_: Their names, if a data frame with string names was given.
+
+    Example:
+        >>> X = np.array([[0.0, 0.0], [0.0, 1.0], [0.0, 2.0], [9.0, 9.0]])
+        >>> clusterer = RPHash(n_clusters=2, random_state=0).fit(X)
+        >>> clusterer.labels_.tolist()
+        [0, 0, 0, 1]
+        >>> clusterer.predict([[8.0, 8.0]]).tolist()
+        [1]
     """
 
     def __init__(
@@ -123,6 +133,22 @@ class RPHash(_Clusterer):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Clusters the rows, forgetting any earlier fit.
+
+        Args:
+            X: An array or a numeric data frame of shape (n_samples, n_features).
+            y: Ignored.
+            sample_weight: The rows' weights, of shape (n_samples,). By default all are 1.
+
+        Returns:
+            This estimator.
+
+        Raises:
+            ValueError: If a parameter is invalid, or the rows are not all finite numbers.
+
+        Warns:
+            UserWarning: If a few columns vary so much that the others hardly count.
+        """
         block = self._block(X, reset=True, sample_weight=sample_weight)
         settings = self._settings()
         progress = _Progress(self._start(settings, block).add_strictly(block))
@@ -137,7 +163,19 @@ class RPHash(_Clusterer):
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Adds rows. Centres are worked out when next read, so a call costs only its own rows."""
+        """Adds rows. Centres are worked out when next read, so a call costs only its own rows.
+
+        This removes `labels_` and `inertia_`, which describe an earlier `fit`.
+
+        Args:
+            X: An array or a numeric data frame of shape (n_samples, n_features), with the same
+                columns in every call.
+            y: Ignored.
+            sample_weight: The rows' weights, of shape (n_samples,). By default all are 1.
+
+        Returns:
+            This estimator.
+        """
         started = hasattr(self, "_progress")
         block = self._block(X, reset=not started, sample_weight=sample_weight)
         scan = self._progress.scan if started else self._start(self._settings(), block)
@@ -147,26 +185,47 @@ class RPHash(_Clusterer):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
+        """Assigns each row to its nearest centre.
+
+        Args:
+            X: An array or a numeric data frame of shape (n_samples, n_features).
+
+        Returns:
+            The clusters, of shape (n_samples,). With `noise` or "auto", a row that is beyond every
+            cluster's reach gets -1.
+        """
         return self.model_.assign(self._block(X, reset=False).values)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Minus the inertia of these rows."""
+        """Measures how close the rows lie to their centres.
+
+        Args:
+            X: An array or a numeric data frame of shape (n_samples, n_features).
+            y: Ignored.
+            sample_weight: The rows' weights, of shape (n_samples,). By default all are 1.
+
+        Returns:
+            Minus the weighted sum of squared distances, noise aside, so that higher is better.
+        """
         check_is_fitted(self)
         block = self._block(X, reset=False, sample_weight=sample_weight)
         return -self._measure(block.checked(directional=self.model_.directional))[1]
 
     @property
     def model_(self) -> RPHashModel:
+        """The model of all the rows so far, which can be saved. It is built when first read."""
         check_is_fitted(self)
         model: RPHashModel = self._progress.model
         return model
 
     @property
     def cluster_centers_(self) -> np.ndarray:
+        """The centres in the input's own units, of shape (clusters, n_features), largest first."""
         return self.model_.centers
 
     @property
     def confidence_(self) -> float | None:
+        """With "auto", from 0 for no gaps between the clusters to 1 for empty ones; else None."""
         return self.model_.confidence
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -201,6 +260,16 @@ class P3C(_Clusterer):
         labels_: The cluster of each row given to `fit`, largest first; -1 is noise.
         subspaces_: For each cluster, the indexes of its columns.
         model_: The `P3CModel`, which has the rules and can be saved.
+        n_features_in_: The number of columns seen in fitting.
+        feature_names_in_: Their names, if a data frame with string names was given.
+
+    Example:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.random((2000, 6))
+        >>> X[:800, [1, 4]] = rng.normal(0.3, 0.02, (800, 2))
+        >>> clusterer = P3C(random_state=0).fit(X)
+        >>> [columns.tolist() for columns in clusterer.subspaces_]
+        [[1, 4]]
     """
 
     def __init__(self, *, variant: str = "adaptive", random_state: Any = None) -> None:
@@ -208,7 +277,20 @@ class P3C(_Clusterer):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """NaN is a missing value, which counts neither for nor against any cluster."""
+        """Finds the clusters, their columns and their rules.
+
+        Args:
+            X: An array or a numeric data frame of shape (n_samples, n_features). NaN is a missing
+                value, which counts neither for nor against any cluster.
+            y: Ignored.
+
+        Returns:
+            This estimator.
+
+        Raises:
+            ValueError: If the variant is unknown, a value is infinite or not a number, or a
+                published variant would need too many candidate signatures.
+        """
         block = self._block(X, reset=True)
         block = block.allowing_gaps().checked()
         self.model_: P3CModel = _finish(first_p3c_step(self.variant, self._seed()), block)
@@ -217,6 +299,14 @@ class P3C(_Clusterer):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
+        """Assigns each row to a cluster, or to the noise.
+
+        Args:
+            X: An array or a numeric data frame of shape (n_samples, n_features). It may hold NaN.
+
+        Returns:
+            The clusters, of shape (n_samples,); -1 is noise.
+        """
         check_is_fitted(self)
         return self.model_.assign(self._block(X, reset=False).values)
 

@@ -12,7 +12,19 @@ from subflock.models.kernels.threads import in_parallel
 
 @dataclass
 class Bounds:
-    """`low` and `high` are (groups, columns). Where nothing was seen, low is above high."""
+    """The minimum and maximum of each column, for each group of rows.
+
+    Attributes:
+        counts: The rows in each group, of shape (groups,).
+        low: The minima, of shape (groups, columns); inf where no value was seen.
+        high: The maxima, of the same shape; -inf where no value was seen.
+
+    Example:
+        >>> bounds = Bounds.empty(groups=1, width=2)
+        >>> bounds.add(np.array([[1.0, 5.0], [3.0, np.nan]]))
+        >>> bounds.low.tolist(), bounds.high.tolist()
+        ([[1.0, 5.0]], [[3.0, 5.0]])
+    """
 
     counts: np.ndarray
     low: np.ndarray
@@ -20,22 +32,31 @@ class Bounds:
 
     @classmethod
     def empty(cls, groups: int, width: int) -> Self:
-        return cls(
-            np.zeros(groups, np.int64),
-            np.full((groups, width), np.inf),
-            np.full((groups, width), -np.inf),
-        )
+        """Makes bounds that have seen no rows.
+
+        Args:
+            groups: The number of groups.
+            width: The number of columns.
+
+        Returns:
+            Bounds with zero counts, `low` at inf and `high` at -inf.
+        """
+        infinite = np.full((groups, width), np.inf)
+        return cls(np.zeros(groups, np.int64), infinite, -infinite)
 
     def add(
         self, rows: np.ndarray, labels: np.ndarray | None = None, within: "Bounds | None" = None
     ) -> None:
-        """Ignores NaN, rows with a negative label, and values that are not `within` other bounds."""
+        """Widens the bounds to hold these rows. NaN is ignored.
+
+        Args:
+            rows: Values of shape (n, columns).
+            labels: Each row's group, of shape (n,); by default 0. A negative label skips the row.
+            within: Bounds of the same shape. Values outside them are ignored, but their rows count.
+        """
         labels = np.zeros(len(rows), np.int64) if labels is None else labels
-        outer = (
-            (within.low, within.high)
-            if within
-            else (np.full_like(self.low, -np.inf), np.full_like(self.low, np.inf))
-        )
+        infinite = np.full_like(self.low, np.inf)
+        outer = (within.low, within.high) if within else (-infinite, infinite)
         rows, lock = frozen(rows), threading.Lock()
 
         def widen(start: int, stop: int) -> None:
@@ -47,6 +68,11 @@ class Bounds:
         in_parallel(widen, len(rows), 16 * rows.shape[1])
 
     def merge(self, other: Self) -> None:
+        """Takes in the rows that another has seen.
+
+        Args:
+            other: Bounds of the same shape, which are left unchanged.
+        """
         self.counts += other.counts
         np.minimum(self.low, other.low, out=self.low)
         np.maximum(self.high, other.high, out=self.high)
@@ -69,9 +95,6 @@ def _widen(
         for column in range(rows.shape[1]):
             value = np.float64(rows[row, column])
             inside = (value >= floor[group, column]) & (value <= ceiling[group, column])
-            low[group, column] = (
-                value if inside & (value < low[group, column]) else low[group, column]
-            )
-            high[group, column] = (
-                value if inside & (value > high[group, column]) else high[group, column]
-            )
+            least, most = low[group, column], high[group, column]
+            low[group, column] = value if inside & (value < least) else least
+            high[group, column] = value if inside & (value > most) else most

@@ -8,6 +8,8 @@ import numpy as np
 from subflock.models.kernels.groups import group_means
 from subflock.models.kernels.threads import serial_blas
 
+_LEAST_MEMBERSHIP = 1e-9  # Rows that weigh less in a group are skipped, which saves their products.
+
 
 @dataclass
 class Moments:
@@ -15,6 +17,18 @@ class Moments:
 
     The scatter is a vector (one sum of squares a column), a matrix, or absent. It stays centred
     through every merge (Chan, Golub and LeVeque, 1979), so an offset of 1e9 costs no digits.
+
+    Attributes:
+        weights: Each group's total weight, of shape (groups,).
+        means: The weighted means, of shape (groups, columns); zeros for an empty group.
+        scatter: The weighted sums of products of offsets from the mean, of shape (groups, columns)
+            or (groups, columns, columns); or None.
+
+    Example:
+        >>> moments = Moments.of_mixture(np.array([[0.0], [2.0]]), memberships=np.ones((2, 1)))
+        >>> moments.merge(Moments.of_mixture(np.array([[4.0], [6.0]]), np.ones((2, 1))))
+        >>> moments.means.tolist(), moments.covariances().tolist()
+        ([[3.0]], [[[5.0]]])
     """
 
     weights: np.ndarray
@@ -23,6 +37,16 @@ class Moments:
 
     @classmethod
     def empty(cls, groups: int, width: int, scatter_axes: int = 0) -> Self:
+        """Makes the moments of no rows.
+
+        Args:
+            groups: The number of groups.
+            width: The number of columns.
+            scatter_axes: 0 for no scatter, 1 for a vector in each group, or 2 for a matrix.
+
+        Returns:
+            Moments that are all zero.
+        """
         scatter = np.zeros((groups, *[width] * scatter_axes)) if scatter_axes else None
         return cls(np.zeros(groups), np.zeros((groups, width)), scatter)
 
@@ -30,12 +54,31 @@ class Moments:
     def of_groups(
         cls, rows: np.ndarray, weights: np.ndarray, labels: np.ndarray, groups: int
     ) -> Self:
+        """Averages rows that each belong to one group.
+
+        Args:
+            rows: Values of shape (n, columns).
+            weights: The rows' weights, of shape (n,).
+            labels: Each row's group, from 0 to `groups - 1`, of shape (n,).
+            groups: The number of groups.
+
+        Returns:
+            Moments without scatter.
+        """
         means, totals = group_means(rows, weights, labels, groups)
         return cls(totals, means)
 
     @classmethod
     def of_columns(cls, rows: np.ndarray, weights: np.ndarray) -> Self:
-        """One group, with each column's sum of squares."""
+        """Summarizes each column over all the rows.
+
+        Args:
+            rows: Values of shape (n, columns).
+            weights: The rows' weights, of shape (n,).
+
+        Returns:
+            Moments of one group, with scatter of shape (1, columns).
+        """
         moments = cls.of_groups(rows, weights, np.zeros(len(rows), np.int64), 1)
         offsets = rows - moments.means
         moments.scatter = np.einsum("i,ij,ij->j", weights, offsets, offsets)[None]
@@ -43,16 +86,22 @@ class Moments:
 
     @classmethod
     def of_mixture(cls, rows: np.ndarray, memberships: np.ndarray) -> Self:
-        """EM's sufficient statistics: `memberships[i, g]` is row i's weight in group g."""
+        """Computes EM's sufficient statistics, for rows that belong in part to several groups.
+
+        Args:
+            rows: Values of shape (n, columns).
+            memberships: Each row's weight in each group, of shape (n, groups).
+
+        Returns:
+            Moments with scatter of shape (groups, columns, columns).
+        """
         moments = cls.empty(memberships.shape[1], rows.shape[1], scatter_axes=2)
         assert moments.scatter is not None
         with serial_blas():
             for group in range(memberships.shape[1]):
-                if len(members := np.flatnonzero(memberships[:, group] > 1e-9)):
-                    weights, member = (
-                        memberships[members, group],
-                        rows[members[0]].astype(np.float64),
-                    )
+                if len(members := np.flatnonzero(memberships[:, group] > _LEAST_MEMBERSHIP)):
+                    weights = memberships[members, group]
+                    member = rows[members[0]].astype(np.float64)  # Offsets from it keep digits.
                     offsets = rows[members] - member
                     shift = weights @ offsets / weights.sum()
                     moments.weights[group], moments.means[group] = weights.sum(), member + shift
@@ -61,10 +110,20 @@ class Moments:
         return moments
 
     def covariances(self) -> np.ndarray:
+        """Divides each group's scatter matrix by its weight. The scatter must be matrices.
+
+        Returns:
+            The maximum-likelihood covariances, of shape (groups, columns, columns).
+        """
         assert self.scatter is not None
         return self.scatter / np.maximum(self.weights, 1e-300)[:, None, None]
 
     def merge(self, other: Self) -> None:
+        """Takes in the rows that another has seen.
+
+        Args:
+            other: Moments of the same shapes, which are left unchanged.
+        """
         total = self.weights + other.weights
         share = np.divide(other.weights, total, out=np.zeros_like(total), where=total > 0)
         shift = other.means - self.means
@@ -75,11 +134,19 @@ class Moments:
         self.weights = total
 
     def deviations(self) -> np.ndarray:
-        """The first group's standard deviations."""
+        """Computes the first group's standard deviations. The scatter must be vectors.
+
+        Returns:
+            An array of shape (columns,).
+        """
         assert self.scatter is not None
         return np.sqrt(self.scatter[0] / self.weights[0])
 
     def units(self) -> np.ndarray:
-        """What to divide each column by to standardize it."""
+        """What to divide each column by to standardize it.
+
+        Returns:
+            The `deviations`, of shape (columns,), with 1 for a constant column.
+        """
         deviations = self.deviations()
         return np.where(deviations > 0, deviations, 1.0)

@@ -7,6 +7,13 @@ import numpy as np
 from subflock.models.kernels.rows import fingerprints
 from subflock.models.summaries.count_min import CountMinSketch
 
+# A row that is this share of the input is too common to miss. The sketch's error is a tenth of it.
+_COMMON_SHARE, _SKETCH_EPSILON, _SKETCH_DELTA = 0.001, 1e-4, 0.05
+# Rows are added so many capacities at a time, and compacted once they fill so many capacities or
+# parts. Larger values sort less often, and hold more memory.
+_BATCH_CAPACITIES, _MOST_CAPACITIES, _MOST_PARTS = 4, 2, 1000
+_CHANCE_DEVIATIONS = 6  # Enough that none of a sketch's many counters is likely to pass by chance.
+
 
 class RowSample:
     """The distinct rows of smallest hash, with how often each came.
@@ -19,14 +26,14 @@ class RowSample:
         self, capacity: int, width: int, seed: int, repeats: CountMinSketch | None = None
     ) -> None:
         self._capacity, self._seed, self._repeats = capacity, seed, repeats
-        self.seen = CountMinSketch(epsilon=1e-4, delta=0.05)
+        self.seen = CountMinSketch(_SKETCH_EPSILON, _SKETCH_DELTA)
         self._threshold = np.inf
-        # Rows, hashes and counts. Parts pile up, to be sorted out together now and then.
+        # Rows, hashes and counts. Parts are collected, and compacted together now and then.
         self._parts = [(np.empty((0, width), np.float32), np.empty(0, np.uint64), np.empty(0))]
 
     def add(self, rows: np.ndarray) -> None:
-        for start in range(0, len(rows), 4 * self._capacity):
-            some = rows[start : start + 4 * self._capacity]
+        for start in range(0, len(rows), _BATCH_CAPACITIES * self._capacity):
+            some = rows[start : start + _BATCH_CAPACITIES * self._capacity]
             hashes = fingerprints(some, self._seed)
             self.seen.add(hashes)
             entering = np.flatnonzero(self._priorities(hashes) <= self._threshold)
@@ -42,7 +49,8 @@ class RowSample:
     def may_lack_common_rows(self) -> bool:
         """Whether it left rows out, and some row is so common that missing it would matter."""
         counters = self.seen.table.max(axis=1).min() - _chance_count(self.seen)
-        return bool(self._kept()[2].sum() < self.seen.total and counters > 0.001 * self.seen.total)
+        is_partial = self._kept()[2].sum() < self.seen.total
+        return bool(is_partial and counters > _COMMON_SHARE * self.seen.total)
 
     def rows(self) -> np.ndarray:
         """Up to `capacity` rows in random order, each as often as its share of the input asks."""
@@ -64,22 +72,20 @@ class RowSample:
 
     def _append(self, rows: np.ndarray, hashes: np.ndarray, counts: np.ndarray) -> None:
         self._parts.append((rows, hashes, counts))
-        if (
-            sum(len(part[1]) for part in self._parts) > 2 * self._capacity
-            or len(self._parts) > 1000
-        ):
+        held = sum(len(part[1]) for part in self._parts)
+        if held > _MOST_CAPACITIES * self._capacity or len(self._parts) > _MOST_PARTS:
             self._parts = [self._kept()]
             if len(self._parts[0][1]) == self._capacity:
                 self._threshold = float(self._priorities(self._parts[0][1]).max())
 
     def _kept(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         rows, hashes, counts = (np.concatenate(arrays) for arrays in zip(*self._parts, strict=True))
-        distinct, first, twin = np.unique(hashes, return_index=True, return_inverse=True)
+        distinct, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
         best = np.argsort(self._priorities(distinct), kind="stable")[: self._capacity]
-        return rows[first[best]], distinct[best], np.bincount(twin, counts)[best]
+        return rows[first[best]], distinct[best], np.bincount(inverse, counts)[best]
 
 
 def _chance_count(sketch: CountMinSketch) -> float:
     """What a counter can reach from rows that are all different."""
     mean = sketch.total / sketch.table.shape[1]
-    return mean + 6 * np.sqrt(mean) + 6
+    return mean + _CHANCE_DEVIATIONS * np.sqrt(mean) + _CHANCE_DEVIATIONS

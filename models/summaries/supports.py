@@ -26,43 +26,60 @@ class Interval(NamedTuple):
 
 
 class Supports:
-    """`counts[i]` is the support of signature i, which lists places in `intervals`."""
+    """Counts the rows in each of many boxes. A box, or signature, is a set of intervals.
+
+    Args:
+        intervals: The intervals that the signatures are made of.
+        signatures: For each box, the indexes of its intervals. Sorted signatures count fastest.
+
+    Attributes:
+        counts: The rows that lie in all of each signature's intervals, of shape (signatures,).
+
+    Example:
+        >>> supports = Supports([Interval(0, 0, 1), Interval(1, 5, 9)], [[0], [0, 1]])
+        >>> supports.add(np.array([[0.5, 7.0], [0.5, 2.0], [3.0, 7.0]]))
+        >>> supports.counts.tolist()
+        [2, 1]
+    """
 
     def __init__(self, intervals: Sequence[Interval], signatures: Sequence[Sequence[int]]) -> None:
         self._intervals = np.array(intervals, np.float64).reshape(-1, 3)
         depth = max(map(len, signatures), default=0)
-        self._signatures = np.array(
-            [[*signature, *[-1] * (depth + 1 - len(signature))] for signature in signatures],
-            np.int32,
-        ).reshape(-1, depth + 1)
+        padded = [[*signature, *[-1] * (depth + 1 - len(signature))] for signature in signatures]
+        self._signatures = np.array(padded, np.int32).reshape(-1, depth + 1)
         self.counts = np.zeros(len(signatures), np.int64)
 
     def add(self, rows: np.ndarray) -> None:
-        if (
-            len(self._intervals)
-            and not 0 <= self._intervals[:, 0].min() <= self._intervals[:, 0].max() < rows.shape[1]
-        ):
+        """Counts these rows. NaN lies in no interval.
+
+        Args:
+            rows: Values of shape (n, columns).
+
+        Raises:
+            InputError: If an interval is on a column that the rows lack.
+        """
+        columns = self._intervals[:, 0]
+        if not ((columns >= 0) & (columns < rows.shape[1])).all():
             raise InputError(f"an interval is on a column that rows of {rows.shape[1]} values lack")
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             some = frozen(rows[start : start + _ROWS_AT_ONCE])
             bitmaps = np.zeros((len(self._intervals) + 1, -(-len(some) // 64)), np.uint64)
-            in_parallel(
-                _mark_rows, bitmaps.shape[1], 1024 * len(bitmaps), some, self._intervals, bitmaps
-            )
-            in_parallel(
-                _count_signatures,
-                len(self.counts),
-                16 * bitmaps.shape[1],
-                bitmaps,
-                self._signatures,
-                self.counts,
-            )
+            words = bitmaps.shape[1]
+            in_parallel(_mark_rows, words, 1024 * len(bitmaps), some, self._intervals, bitmaps)
+            arguments = (bitmaps, self._signatures, self.counts)
+            in_parallel(_count_signatures, len(self.counts), 16 * words, *arguments)
 
     def merge(self, other: Self) -> None:
-        if not (
-            np.array_equal(self._intervals, other._intervals)
-            and np.array_equal(self._signatures, other._signatures)
-        ):
+        """Adds another's counts to these.
+
+        Args:
+            other: Supports of the same intervals and signatures, which are left unchanged.
+
+        Raises:
+            InputError: If the intervals or the signatures differ.
+        """
+        same_intervals = np.array_equal(self._intervals, other._intervals)
+        if not (same_intervals and np.array_equal(self._signatures, other._signatures)):
             raise InputError("supports merge only for the same signatures")
         self.counts += other.counts
 
@@ -76,16 +93,12 @@ def _mark_rows(
         some = rows[64 * word : 64 * word + 64]
         bitmaps[-1, word] = ~np.uint64(0) >> np.uint64(64 - len(some))
         for index in range(len(intervals)):
-            column, low, high = (
-                np.uint64(intervals[index, 0]),
-                intervals[index, 1],
-                intervals[index, 2],
-            )
+            column = np.uint64(intervals[index, 0])
+            low, high = intervals[index, 1], intervals[index, 2]
             bits = np.uint64(0)
             for row in range(len(some)):
-                bits |= np.uint64(
-                    (some[row, column] >= low) & (some[row, column] <= high)
-                ) << np.uint64(row)
+                inside = (some[row, column] >= low) & (some[row, column] <= high)
+                bits |= np.uint64(inside) << np.uint64(row)
             bitmaps[index, word] = bits
 
 
@@ -114,10 +127,9 @@ def _count_signatures(
 
 @kernel
 def _ones(bits: np.uint64) -> np.uint64:
-    """LLVM knows this idiom, and makes it one instruction."""
+    """Counts the set bits. LLVM recognizes this idiom, and compiles it to one instruction."""
     bits -= (bits >> np.uint64(1)) & np.uint64(0x5555555555555555)
-    bits = (bits & np.uint64(0x3333333333333333)) + (
-        (bits >> np.uint64(2)) & np.uint64(0x3333333333333333)
-    )
+    pairs = np.uint64(0x3333333333333333)
+    bits = (bits & pairs) + ((bits >> np.uint64(2)) & pairs)
     bits = (bits + (bits >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
     return (bits * np.uint64(0x0101010101010101)) >> np.uint64(56)
