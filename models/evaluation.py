@@ -34,20 +34,17 @@ def subspace_scores(
     size = 1 + max(cluster.rows.max() for cluster in (*found, *true))
     masks = [np.bincount(cluster.rows, minlength=size) > 0 for cluster in true]
     rows = np.array([[mask[ours.rows].sum() for mask in masks] for ours in found])
-    cells = rows * np.array(
-        [[len(ours.columns & theirs.columns) for theirs in true] for ours in found]
-    )
-    row_f1 = 2 * rows / np.add.outer(*([len(c.rows) for c in side] for side in (found, true)))
-    cell_f1 = (
-        2
-        * cells
-        / np.add.outer(*([len(c.rows) * len(c.columns) for c in side] for side in (found, true)))
-    )
+    cells = rows * [[len(ours.columns & theirs.columns) for theirs in true] for ours in found]
+    row_counts = [[len(c.rows) for c in side] for side in (found, true)]
+    cell_counts = [[len(c.rows) * len(c.columns) for c in side] for side in (found, true)]
+    row_f1 = 2 * rows / np.add.outer(*row_counts)
+    cell_f1 = 2 * cells / np.add.outer(*cell_counts)
     precision, recall = cell_f1.max(axis=1).mean(), cell_f1.max(axis=0).mean()
     shared = union = 0
     for column in frozenset().union(*(cluster.columns for cluster in (*found, *true))):
         covers = [_cover(side, column, size) for side in (found, true)]
-        shared, union = shared + np.minimum(*covers).sum(), union + np.maximum(*covers).sum()
+        shared += np.minimum(*covers).sum()
+        union += np.maximum(*covers).sum()
     return {
         "E4SC": float(2 * precision * recall / (precision + recall)) if cells.any() else 0.0,
         "F1": float(row_f1.max(axis=0).mean()),

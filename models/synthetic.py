@@ -9,7 +9,9 @@ from subflock.models.block import MAX_WIDTH
 from subflock.models.errors import InputError, require_whole
 from subflock.models.model import NOISE
 
-_CENTER_SPREAD = 3.0
+_CENTER_SPREAD = 3.0  # The centres' standard deviation. More makes the clusters easier to separate.
+_NOISE_SPREADS = 3  # Noise reaches this many of those from the origin, to surround most centres.
+_INTERVAL_WIDTHS = (0.1, 0.3)  # The narrowest and widest interval, as shares of a column's range.
 
 
 def draw_labels(
@@ -31,12 +33,8 @@ class GaussianClusters:
     def random(cls, clusters: int, dimensions: int, rng: np.random.Generator) -> "GaussianClusters":
         require_whole("clusters", clusters, 1, 20_000)
         require_whole("dimensions", dimensions, 1, MAX_WIDTH)
-        return cls(
-            *(
-                rng.standard_normal((clusters, dimensions)) * spread
-                for spread in (_CENTER_SPREAD, 1)
-            )
-        )
+        centers = rng.standard_normal((clusters, dimensions)) * _CENTER_SPREAD
+        return cls(centers, rng.standard_normal((clusters, dimensions)))
 
     def draw(
         self, rows: int, noise: float, rng: np.random.Generator, moved: np.ndarray | None = None
@@ -47,7 +45,8 @@ class GaussianClusters:
         if moved is not None:
             values += moved[:, None] * self.headings[labels]
         scattered = labels == NOISE
-        values[scattered] = rng.uniform(-3, 3, values[scattered].shape) * _CENTER_SPREAD
+        uniform = rng.uniform(-_NOISE_SPREADS, _NOISE_SPREADS, values[scattered].shape)
+        values[scattered] = uniform * _CENTER_SPREAD
         return values.astype(np.float32), labels
 
 
@@ -81,12 +80,11 @@ class SubspaceClusters:
             order = rng.permutation(dimensions)
             order = np.r_[shared, order[order != shared]] if cluster < 2 else order
             columns = order[: rng.integers(relevant[0], relevant[1] + 1)]
-            widths = rng.uniform(0.1, 0.3, len(columns))
+            widths = rng.uniform(*_INTERVAL_WIDTHS, len(columns))
             starts = rng.uniform(0, 1 - widths)
             if cluster == 1:
-                starts[0] = np.clip(
-                    rng.uniform(low[0, shared], high[0, shared]) - widths[0] / 2, 0, 1 - widths[0]
-                )
+                middle = rng.uniform(low[0, shared], high[0, shared])  # Inside the first cluster.
+                starts[0] = np.clip(middle - widths[0] / 2, 0, 1 - widths[0])
             low[cluster, columns], high[cluster, columns] = starts, starts + widths
         return cls(low, high, np.ones(clusters), sigma)
 
@@ -103,24 +101,20 @@ class SubspaceClusters:
         for cluster, columns in enumerate(self.subspaces):
             cells = np.ix_(labels == cluster, columns)
             within = 0.5 + self.sigma * ndtri(tail + values[cells] * (1 - 2 * tail))
-            values[cells] = (
-                self.low[cluster, columns] + within * (self.high - self.low)[cluster, columns]
-            )
+            widths = (self.high - self.low)[cluster, columns]
+            values[cells] = self.low[cluster, columns] + within * widths
         return values, labels
 
     def oracle(self, values: np.ndarray, noise: float) -> np.ndarray:
         """The most probable labels under the true model: the best that any method can do."""
+        tail = ndtr(-0.5 / self.sigma)
         odds = [np.full(len(values), noise)]
         for cluster, columns in enumerate(self.subspaces):
             widths = (self.high - self.low)[cluster, columns]
             offsets = (values[:, columns] - self.low[cluster, columns]) / widths - 0.5
-            peak = 1 / (
-                widths * self.sigma * np.sqrt(2 * np.pi) * (1 - 2 * ndtr(-0.5 / self.sigma))
-            )
-            density = (
-                peak * np.exp(-0.5 * (offsets / self.sigma) ** 2) * (np.abs(offsets) <= 0.50001)
-            )
-            odds.append(
-                (1 - noise) * self.shares[cluster] / self.shares.sum() * density.prod(axis=1)
-            )
+            peak = 1 / (widths * self.sigma * np.sqrt(2 * np.pi) * (1 - 2 * tail))
+            inside = np.abs(offsets) <= 0.50001  # Allows for the values' rounding to float32.
+            density = peak * np.exp(-0.5 * (offsets / self.sigma) ** 2) * inside
+            prior = (1 - noise) * self.shares[cluster] / self.shares.sum()
+            odds.append(prior * density.prod(axis=1))
         return np.argmax(odds, axis=0) - 1
