@@ -22,10 +22,8 @@ def normal(*shape, seed=0):
 
 @given(sizes, sizes, sizes, precisions)
 def test_project(count, width, dimensions, precision):
-    rows, basis = (
-        (normal(count, width) * 7 + 3).astype(precision),
-        normal(dimensions, width, seed=1),
-    )
+    rows = (normal(count, width) * 7 + 3).astype(precision)
+    basis = normal(dimensions, width, seed=1)
     normalization = Normalization.around(rows)
     expected = (rows - normalization.origin) * normalization.scale @ basis.T
     np.testing.assert_allclose(project(rows, normalization, basis), expected, atol=1e-4)
@@ -40,20 +38,26 @@ def test_nearest(count, width, centers, precision):
     np.testing.assert_allclose(distances, expected.min(axis=1), rtol=1e-4, atol=1e-9)
 
 
-def test_nearest_is_exact_far_from_the_origin():
-    rows, centers = normal(500, 20) + 1e4, normal(30, 20, seed=1) + 1e4
-    expected = ((rows[:, None] - centers) ** 2).sum(axis=2).argmin(axis=1)
-    assert np.mean(nearest(rows, centers)[0] == expected) > 0.99
+@pytest.mark.parametrize("offset", [1e2, 1e4, 1e6])
+@pytest.mark.parametrize("precision", [np.float32, np.float64])
+def test_nearest_is_exact_far_from_the_origin(offset, precision):
+    rows = (normal(500, 20) + offset).astype(precision)
+    centers = (normal(30, 20, seed=1) + offset).astype(precision).astype(np.float64)
+    # The kernel works in float32, so float64 values keep their digits only if they are centred.
+    normalization = Normalization.around(rows) if precision is np.float64 else None
+    squared = ((rows[:, None] - centers) ** 2).sum(axis=2)
+    chosen = squared[np.arange(len(rows)), nearest(rows, centers, normalization)[0]]
+    # Another label may win only where its distance ties, to the rounding of a float32 sum.
+    rounding = rows.shape[1] * np.finfo(np.float32).eps
+    np.testing.assert_allclose(chosen, squared.min(axis=1), rtol=rounding)
 
 
 @given(sizes, sizes, precisions)
 def test_group_means(count, width, precision):
     rng = np.random.default_rng(count)
-    rows, weights, labels = (
-        normal(count, width).astype(precision),
-        rng.random(count),
-        rng.integers(5, size=count),
-    )
+    rows = normal(count, width).astype(precision)
+    weights = rng.random(count)
+    labels = rng.integers(5, size=count)
     means, totals = group_means(rows, weights, labels, 5)
     for group in np.unique(labels):
         members = labels == group
@@ -79,13 +83,13 @@ def test_fingerprints_tell_rows_apart_by_value_alone():
 
 
 @pytest.mark.parametrize("buckets", [40, 600])
-def test_a_plan_hashes_close_rows_together(buckets):
+def test_an_index_hashes_close_rows_together(buckets):
     centers = normal(30, 100) * 10
     rows = np.repeat(centers, 100, axis=0) + normal(3000, 100, seed=1)
-    plan, _ = build_index(
+    index, _ = build_index(
         rows, np.ones(3000), Normalization.around(rows), 32, buckets, np.random.default_rng(0)
     )
-    hashed = plan.hash(rows)[0].reshape(30, 100)
+    hashed = index.hash(rows)[0].reshape(30, 100)
     assert sum(len(set(cluster)) for cluster in hashed) == len(set(hashed.ravel()))
 
 
