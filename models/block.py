@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from subflock.models.errors import InputError
-from subflock.models.kernels.rows import has_wild_values, squared_lengths
+from subflock.models.kernels.rows import has_out_of_range_values, squared_lengths
 
 MAX_WIDTH = 100_000
 # Squares of longer rows, summed over many of them, would overflow float64.
@@ -151,7 +151,7 @@ class Block:
         if not (
             directional
             or self.weights is not None
-            or has_wild_values(self.values, _MAX_VALUE, gaps=gaps)
+            or has_out_of_range_values(self.values, _MAX_VALUE, gaps=gaps)
         ):
             return self, []  # One sweep of the whole matrix is far quicker than one of each row.
         lengths = squared_lengths(self.values, gaps=gaps)

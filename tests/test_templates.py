@@ -7,10 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from apache_beam.yaml.yaml_transform import YamlTransform
 
+from subflock import InputError, RPHash
 from subflock.cli.engine import engine_of
 from subflock.cli.parser import parse
 from subflock.cli.templates import TEMPLATES, command_line, metadata
+from subflock.transforms import yaml as our_yaml
+from tests.support import run
 
 ROOT = Path(__file__).parents[1]
 DRY_RUN = [
@@ -109,6 +113,51 @@ def test_the_yaml_example_runs():
         command, cwd=ROOT / "templates/yaml", capture_output=True, text=True, check=False
     )
     assert "[0.0,2.0]" in result.stderr, result.stderr
+
+
+def test_yaml_passes_columns_through_and_routes_bad_rows(tmp_path):
+    RPHash(2, random_state=0).fit([[0, 1], [0, 3], [9, 9]]).model_.save(tmp_path / "m.avro")
+    rows = [
+        {"name": "a", "score": 5, "v": [0.0, 2.0]},
+        {"name": "b", "score": 6, "v": [1.0]},
+        {"name": "c", "score": 7, "v": [9.0, 9.0]},
+    ]
+    errors = {"error_handling": {"output": "bad"}}
+    spec = {
+        "type": "composite",
+        "transforms": [
+            {"type": "Create", "config": {"elements": rows}},
+            {
+                "type": "AssignClusters",
+                "input": "Create",
+                "config": {"model": str(tmp_path / "m.avro")} | errors,
+            },
+            {"type": "FitP3C", "input": "Create", "config": errors},
+        ],
+        "output": {"labels": "AssignClusters", "bad": "AssignClusters.bad", "unfit": "FitP3C.bad"},
+    }
+    providers = {
+        name: getattr(our_yaml, own)
+        for name, own in [("AssignClusters", "Labels"), ("FitP3C", "P3CClusters")]
+    }
+    labels, bad, unfit = run(
+        lambda p: tuple(
+            (p | YamlTransform(yaml.safe_dump(spec, sort_keys=False), providers)).values()
+        )
+    )
+    assert sorted((r.name, r.input_score, r.v, r.cluster, r.score) for r in labels) == [
+        ("a", 5, [0, 2], 0, 0),
+        ("c", 7, [9, 9], 1, 0),
+    ]
+    for (error,) in (bad, unfit):
+        assert (error.element.name, error.msg) == ("b", "v has 1 values where 2 are expected")
+
+
+def test_flags_of_a_job_server_pass_and_typos_do_not():
+    command = ["p3c", "in", "--output=out", "--runner=FlinkRunner"]
+    assert engine_of(parse([*command, "--enable_stable_input_drain", "--max_bundle_size", "9"]))
+    with pytest.raises(InputError, match="did you mean --variant"):
+        engine_of(parse([*command, "--varaint=mvb"]))
 
 
 def test_flink_files_checkpoint_and_use_flags_that_exist():

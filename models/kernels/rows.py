@@ -34,7 +34,7 @@ def _find_out_of_range(
         out[0] = True
 
 
-def has_wild_values(rows: np.ndarray, limit: float, *, gaps: bool) -> bool:
+def has_out_of_range_values(rows: np.ndarray, limit: float, *, gaps: bool) -> bool:
     """Whether any value is as large as the limit or, unless there may be gaps, is NaN."""
     out = np.zeros(1, np.bool_)
     within = rows.dtype.type(min(limit, float(np.finfo(rows.dtype).max)))

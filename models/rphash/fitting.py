@@ -7,7 +7,7 @@ import numpy as np
 from subflock.models.model import NOISE, Limit, is_positional
 from subflock.models.rphash.candidates import Candidates
 from subflock.models.rphash.coreset import Coreset
-from subflock.models.rphash.discovery.search import confidence, dense_labels, settled
+from subflock.models.rphash.discovery.search import confidence, dense_labels, reassigned
 from subflock.models.rphash.kmeans import kmeans
 from subflock.models.rphash.metric import totals
 from subflock.models.rphash.model import RPHashModel
@@ -39,7 +39,7 @@ def first_labels(coreset: Coreset) -> np.ndarray:
         return labels
     dense = (labels != NOISE) | (labels.max() == NOISE)
     labels[dense] = by_kmeans(rows[dense], settings.count)
-    return settled(rows, labels, coreset.metric)
+    return reassigned(rows, labels, coreset.metric)
 
 
 def model_of(coreset: Coreset, centers: np.ndarray, labels: np.ndarray) -> RPHashModel:
@@ -51,7 +51,7 @@ def model_of(coreset: Coreset, centers: np.ndarray, labels: np.ndarray) -> RPHas
         len(centers),
     )
     distances = metric.distances(rows.points, centers, labels) if count else np.zeros(len(rows))
-    radii, reaches = extents(rows, labels, distances, count, metric.stretch)
+    radii, reaches = extents(rows, labels, distances, count, metric.scale)
     spread, is_named = rows.spread(), not is_positional(coreset.columns)
     return RPHashModel(
         columns=coreset.columns,

@@ -18,14 +18,14 @@ class Metric:
     """Distances are Euclidean, after each column is divided by its unit."""
 
     normalization: Normalization
-    stretch: float  # A distance of one is this long in the normalization.
+    scale: float  # A distance of one is this long in the normalization.
     spherical: bool
 
     @classmethod
     def around(cls, points: np.ndarray, units: np.ndarray | None, *, spherical: bool) -> "Metric":
         normalization = Normalization.around(points, units)
-        stretch = normalization.scale[0] * (1 if units is None else units[0])
-        return cls(normalization, stretch, spherical)
+        scale = normalization.scale[0] * (1 if units is None else units[0])
+        return cls(normalization, scale, spherical)
 
     def locate(
         self, points: np.ndarray, centers: np.ndarray, reaches: np.ndarray | None = None
@@ -37,7 +37,7 @@ class Metric:
         if not len(centers):
             return np.full(len(points), NOISE), np.zeros(len(points))
         places, squared = nearest(points, centers, self.normalization)
-        distances = np.sqrt(squared, dtype=np.float64) / self.stretch
+        distances = np.sqrt(squared, dtype=np.float64) / self.scale
         if reaches is None:
             return places, distances
         places[distances > reaches[places]] = NOISE
@@ -55,23 +55,23 @@ class Metric:
         """From each point to the centre at its place; by default, to the centre beside it."""
         places = np.arange(len(points)) if places is None else places
         squared = squared_distances_to(points, centers, places, self.normalization)
-        return np.sqrt(squared) / self.stretch
+        return np.sqrt(squared) / self.scale
 
     def neighbours(self, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each centre's nearest other, and how far that is: infinitely, if there is none."""
-        others, losses = cheapest_merges(self.plain(centers), np.ones(len(centers)))
+        others, losses = cheapest_merges(self.normalized(centers), np.ones(len(centers)))
         distances = self.distances(centers, centers, others)
         return others, np.where(np.isfinite(losses), distances, np.inf)
 
     def means(self, rows: Candidates, labels: np.ndarray, count: int) -> np.ndarray:
         """Each group's weighted mean, or zeros if it is empty. Noise is left out."""
-        return self.on_surface(group_means(rows.points, rows.weights, labels + 1, count + 1)[0][1:])
+        return self.on_sphere(group_means(rows.points, rows.weights, labels + 1, count + 1)[0][1:])
 
-    def on_surface(self, centers: np.ndarray) -> np.ndarray:
+    def on_sphere(self, centers: np.ndarray) -> np.ndarray:
         """The centres, moved onto the unit sphere if the metric is cosine."""
         return unit_rows(centers) if self.spherical else centers
 
-    def plain(self, points: np.ndarray) -> np.ndarray:
+    def normalized(self, points: np.ndarray) -> np.ndarray:
         """The points as float32 in the normalization, where no column needs a unit."""
         return normalized(points, self.normalization, points.shape[1])
 

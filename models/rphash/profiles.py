@@ -40,7 +40,7 @@ def reach_of(median: Any, deviation: Any, members: Any) -> Any:
 
 
 def extents(
-    rows: Candidates, labels: np.ndarray, distances: np.ndarray, count: int, stretch: float
+    rows: Candidates, labels: np.ndarray, distances: np.ndarray, count: int, scale: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each cluster's radius, which is its rows' root mean square distance, and its reach."""
     distances = _of_real_rows(rows, distances)
@@ -52,7 +52,7 @@ def extents(
     reaches = reach_of(medians, deviations, totals(None, labels, count))
     radii = np.sqrt(squares / np.maximum(masses, 1e-300))
     # Where most rows are alike, the others still belong.
-    return radii, np.maximum(np.maximum(reaches, _LEAST_RADII * radii), _LEAST_REACH / stretch)
+    return radii, np.maximum(np.maximum(reaches, _LEAST_RADII * radii), _LEAST_REACH / scale)
 
 
 def _of_real_rows(rows: Candidates, distances: np.ndarray) -> np.ndarray:

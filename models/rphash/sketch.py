@@ -1,13 +1,13 @@
 """The adaptive variant's summary of any number of rows, in bounded space.
 
 Rows are hashed into buckets. A row that is far from its bucket, as every row is before the first
-plan, waits instead. When enough are waiting, a new plan is made for them and the old buckets, which
+index, waits instead. When enough are waiting, a new index is made for them and the old buckets, which
 move whole. So no row is dropped, and the hash keeps up with sorted or drifting input.
 """
 
 from copy import deepcopy
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from subflock.models.rphash.candidates import Candidates
 from subflock.models.rphash.metric import Metric
 from subflock.models.summaries.moments import Moments
 
-# Whether to plan again is decided after each stretch of rows. They double, up to this size.
+# Whether to choose new anchors is decided after each stretch of rows. They double, up to this size.
 _STRETCH_BYTES = 32 << 20
 _ROWS_THAT_SET_THE_REACH = 512
 
@@ -39,9 +39,13 @@ class AdaptiveSketch:
         self.waiting: list[Candidates] = []
         self.sample = BucketSample(max(2048, min(80 * n_clusters, 20 * n_clusters + 6144)), width)
         self.buckets = Buckets.empty(width)
-        self.plan: AnchorIndex | None = None
+        self.index: AnchorIndex | None = None
         self.limits = Limits(self.buckets.means, Normalization.identity(width), 0.0)
         self.moments = Moments.empty(1, width, scatter_axes=1) if scaled else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy does without the anchors, which are as large as the buckets and can be chosen again."""
+        return vars(self) | {"index": None, "limits": self.limits._replace(anchors=np.empty(0))}
 
     @property
     def units(self) -> np.ndarray | None:
@@ -58,20 +62,20 @@ class AdaptiveSketch:
 
     def add(self, rows: Candidates) -> None:
         """A row that is not finite is an error, which leaves a sketch that had rows as it was."""
-        if len(self.buckets) and not self.plan:  # It was stored, and so has no anchors.
+        if len(self.buckets) and not self.index:  # It was copied or stored.
             self.rng = np.random.default_rng([self.seed, self.rows_seen])
-            self._replan()
+            self._reindex()
         is_first_look = True
         while len(rows):
-            plan, left = self.plan, self._rows_left_in_stretch()
+            index, left = self.index, self._rows_left_in_stretch()
             # Hashing finds bad values for free, so the first look covers every row before any is added.
             ahead = rows if is_first_look and self.rows_seen else rows[:left]
             bucket_of, is_first_look = self._hashed(ahead), False
-            while len(bucket_of) and self.plan is plan:
+            while len(bucket_of) and self.index is index:
                 left = self._rows_left_in_stretch()
                 self._add_stretch(rows[:left], bucket_of[:left])
                 if len(rows) >= left and self._crowded():
-                    self._replan()
+                    self._reindex()
                 rows, bucket_of = rows[left:], bucket_of[left:]
 
     def merge(self, other: Self) -> None:
@@ -90,9 +94,9 @@ class AdaptiveSketch:
             self.sample.offer(
                 theirs.contents(), theirs.priorities, theirs.buckets + len(self.buckets)
             )
-            self._replan(other.buckets.contents())
+            self._reindex(other.buckets.contents())
         elif self._crowded():
-            self._replan()
+            self._reindex()
 
     def shrink(self, max_bytes: int) -> None:
         """Has fewer buckets and a smaller sample from now on, if it has passed this size."""
@@ -105,7 +109,7 @@ class AdaptiveSketch:
         rows = self.waiting[-1].points if self.waiting else self.sample.rows
         self.sample.shrink(max(self.n_clusters, rest // (rows.itemsize * self.width)))
         if self.waiting or len(self.buckets) > self.n_buckets:
-            self._replan()
+            self._reindex()
 
     def candidates(self) -> Candidates:
         """Points with the same total weight, row count and mean as all the rows."""
@@ -123,7 +127,7 @@ class AdaptiveSketch:
 
     def _hashed(self, rows: Candidates) -> np.ndarray:
         bucket_of, odd = (
-            self.plan.hash(rows.points) if self.plan else (np.zeros(len(rows), np.int64), True)
+            self.index.hash(rows.points) if self.index else (np.zeros(len(rows), np.int64), True)
         )
         if odd:
             Block(rows.points).checked()
@@ -137,22 +141,22 @@ class AdaptiveSketch:
 
     def _absorb_or_hold(self, rows: Candidates, bucket_of: np.ndarray) -> None:
         near = np.zeros(len(rows), np.bool_)
-        if self.plan:
+        if self.index:
             near = self.buckets.absorb(rows, bucket_of, self.limits)
             priorities = np.where(near, self.rng.random(len(rows)) / rows.weights, np.inf)
             self.sample.offer(rows, priorities, bucket_of)
         if not near.all():
             self.waiting.append(rows[np.flatnonzero(~near)])
 
-    def _replan(self, *foreign_buckets: Candidates) -> None:
+    def _reindex(self, *foreign_buckets: Candidates) -> None:
         own_buckets = [self.buckets.contents()] if len(self.buckets) else []
         members = Candidates.join([*own_buckets, *foreign_buckets, *self.waiting])
         normalization = Normalization.around(members.points, self.units)
         sizes = (self.dimensions, self.n_buckets)
-        self.plan, bucket_of = build_index(
+        self.index, bucket_of = build_index(
             members.points, members.weights, normalization, *sizes, self.rng
         )
-        self.buckets = Buckets.of(members, bucket_of, self.plan.buckets)
+        self.buckets = Buckets.of(members, bucket_of, self.index.buckets)
         self.sample.buckets = bucket_of[self.sample.buckets]
         if count := sum(map(len, self.waiting)):
             precision = np.result_type(*{part.points.dtype for part in self.waiting})

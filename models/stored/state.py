@@ -94,7 +94,11 @@ _MEMORY = record(Memory, plain("points counts owners times rows_before ranks"))
 _TRACKS = "ids centers radii reaches heard_at masses windows rates variances surging clearances"
 _TRACKER = plain("half_life time units rows_seen lone_radius") | {
     "columns": _NAMES,
-    "tracks": record(Tracks, plain(_TRACKS)),
+    "tracks": record(
+        Tracks,
+        plain(_TRACKS),
+        attributes={"heard_at": "last_seen_at", "clearances": "neighbour_distances"},
+    ),
     "memory": _MEMORY,
     "strays": _MEMORY,
     "latest": optional(RPHASH_MODEL._replace(decode=_latest)),

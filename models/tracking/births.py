@@ -27,7 +27,7 @@ def add_dense_strays(
     counts the stream's rows before this window and after it.
     """
     first_stray = len(groups.rows) - len(strays)
-    lone_radius *= groups.metric.stretch
+    lone_radius *= groups.metric.scale
     for members in new_groups(view, groups.labels, rng, lone_radius):
         own, earlier = members[members < groups.current], members[members >= first_stray]
         # What has been noise all along stays so, wherever the clusters drift.
@@ -46,7 +46,7 @@ def trace_parents(groups: Regrouping, missing: np.ndarray) -> None:
     if not len(tracks) or not groups.parents:
         return
     places, distances = groups.metric.locate(groups.centers()[len(tracks) :], tracks.centers)
-    for new in np.flatnonzero(distances <= tracks.strides()[places]).tolist():
+    for new in np.flatnonzero(distances <= tracks.max_shifts()[places]).tolist():
         if groups.parents[new] == NOISE and waiting[places[new]]:
             groups.drop(len(tracks) + new, places[new])
             waiting[places[new]] = False

@@ -31,7 +31,7 @@ def deaths(ids: np.ndarray) -> list[Event]:
 def changes(groups: Regrouping, ids: np.ndarray, memory: Memory) -> list[Event]:
     """The window's merges and deaths, then its splits and births. `ids` has each group's id."""
     events: list[Event] = []
-    for gone, into in sorted(groups.fates.items()):
+    for gone, into in sorted(groups.merged_into.items()):
         if not groups.is_new(gone):
             merged = {"type": "merged", "cluster": int(ids[gone]), "into": int(ids[into])}
             events += deaths(ids[[gone]]) if into == NOISE else [merged]

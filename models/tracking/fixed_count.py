@@ -21,7 +21,7 @@ def keep_count(groups: Regrouping, count: int, missing: np.ndarray, *, noise: bo
 
     `missing` marks the tracks that got no rows. They are the first to be dropped.
     """
-    points = groups.metric.plain(groups.rows.points)
+    points = groups.metric.normalized(groups.rows.points)
     rounds = 0
     while _Round(groups, points, missing, noise).run(count, may_split=rounds < _ROUNDS):
         rounds += 1
@@ -43,7 +43,7 @@ class _Round:
         sizes = totals(rows.weights, groups.labels, groups.size)
         sizes[: len(tracks)] = np.maximum(sizes[: len(tracks)], usual)
         sizes = np.maximum(sizes[self._living], 1e-9 * rows.weights.sum())
-        centers = groups.metric.plain(groups.centers()[self._living])
+        centers = groups.metric.normalized(groups.centers()[self._living])
         self._repair = Repair(points[owned], rows.weights[owned], labels, centers, sizes)
         self._touched = np.zeros(len(self._living), np.bool_)
         self._missing = np.flatnonzero(np.isin(self._living, np.flatnonzero(missing))).tolist()
@@ -64,7 +64,7 @@ class _Round:
         halves, budget = self._repair.halves[loose], self._repair.gains[loose] / _MARGIN
         group, tracks = self._living[loose], self._groups.tracks
         radius = np.median(tracks.radii) if self._groups.is_new(group) else tracks.radii[group]
-        gap = _RADII_IN_A_GAP * radius * self._groups.metric.stretch
+        gap = _RADII_IN_A_GAP * radius * self._groups.metric.scale
         may_replace = bool(self._missing) and np.linalg.norm(halves[0] - halves[1]) > gap
         if not (is_free or may_replace or budget > self._repair.losses.min()):
             return False

@@ -73,7 +73,7 @@ def _are_present(
         for share in (0.5, 0.0)
     )
     outside = _OUTSIDE_RADII * tracks.radii
-    has_left = (shifts > tracks.strides()) & (inner > outside)
+    has_left = (shifts > tracks.max_shifts()) & (inner > outside)
     is_faint = totals(rows.counts, labels, count) < _FAINT_SHARE * expected
     is_fringe = is_faint & ((middle > outside) | (shifts > tracks.radii / 2))
     is_known = tracks.masses >= FEWEST_ROWS
@@ -100,4 +100,4 @@ def moved_centers(
     real = np.maximum(0, 1 - by_chance) * (members > 0)
     gains = np.maximum(members / np.maximum(members + _INERTIA * tracks.masses, 1), real)
     moves = means - tracks.centers
-    return metric.on_surface(tracks.centers + gains[:, None] * moves), real[:, None] * moves
+    return metric.on_sphere(tracks.centers + gains[:, None] * moves), real[:, None] * moves

@@ -100,7 +100,7 @@ class KeyedTrackers:
             self.time = max(self.time, end)
             for key in sorted(due, key=key_order):
                 tracker = self.trackers[key]
-                model = tracker.sit_out(end)
+                model = tracker.pass_silent_window(end)
                 if not len(tracker.tracks):
                     del self.trackers[key]
                 yield Silence(key, end, model)

@@ -35,7 +35,9 @@ def merge_close_clusters(groups: Regrouping, points: np.ndarray) -> None:
         return
     touched: set[int] = set()
     neighbours, distances = groups.metric.neighbours(groups.centers()[: len(tracks)])
-    limits = _APPROACH * np.minimum(tracks.clearances, tracks.clearances[neighbours])
+    limits = _APPROACH * np.minimum(
+        tracks.neighbour_distances, tracks.neighbour_distances[neighbours]
+    )
     for one in np.flatnonzero(distances < limits).tolist():
         pair = {one, int(neighbours[one])}
         members = [groups.members(group) for group in pair]

@@ -24,7 +24,7 @@ class Regrouping:
     current: int
     parents: list[int] = field(default_factory=list)  # Of each new group: a track, or noise.
     # For each group that is gone, the group that took its rows, or noise.
-    fates: dict[int, int] = field(default_factory=dict)
+    merged_into: dict[int, int] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
@@ -32,7 +32,7 @@ class Regrouping:
 
     @property
     def living(self) -> np.ndarray:
-        return np.setdiff1d(np.arange(self.size), list(self.fates))
+        return np.setdiff1d(np.arange(self.size), list(self.merged_into))
 
     def is_new(self, group: int) -> bool:
         return group >= len(self.tracks)
@@ -69,5 +69,7 @@ class Regrouping:
 
     def drop(self, group: int, into: int = NOISE) -> None:
         self.labels[self.labels == group] = into
-        self.fates = {gone: into if to == group else to for gone, to in self.fates.items()}
-        self.fates[group] = into
+        self.merged_into = {
+            gone: into if to == group else to for gone, to in self.merged_into.items()
+        }
+        self.merged_into[group] = into

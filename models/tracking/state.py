@@ -52,13 +52,13 @@ class TrackerState:
 
     def next_ending(self, slide: int) -> int:
         """The end of the window in which silence would kill a cluster or, with none, the tracker."""
-        heard_at = int(self.tracks.heard_at.min(initial=self.time))
-        return heard_at + lifetime(self.half_life, slide)
+        last_seen_at = int(self.tracks.last_seen_at.min(initial=self.time))
+        return last_seen_at + lifetime(self.half_life, slide)
 
-    def sit_out(self, end: int) -> RPHashModel:
+    def pass_silent_window(self, end: int) -> RPHashModel:
         """The model of a window with no rows."""
         assert self.latest
-        events = self._bury(end)
+        events = self._expire(end)
         self.latest = replace(self.latest.after_silence(self.tracks.ids), events=tuple(events))
         return self.latest
 
@@ -66,19 +66,19 @@ class TrackerState:
         """Takes back whatever is dated after this time, since the clock was wrong."""
         self.memory.ranks = self.memory.ranks + max(0, self.time - time) / self.half_life
         self.time = min(self.time, time)
-        self.tracks.heard_at = np.minimum(self.tracks.heard_at, time)
+        self.tracks.last_seen_at = np.minimum(self.tracks.last_seen_at, time)
         for rows in (self.memory, self.strays):
             rows.times = np.minimum(rows.times, time)
 
     def cutoff(self, time: int) -> int:
         return time - HALF_LIVES_TO_DIE * self.half_life
 
-    def _bury(self, time: int) -> list[Event]:
+    def _expire(self, time: int) -> list[Event]:
         """Lets go of the clusters and rows that are too old by this time."""
         cutoff = self.cutoff(time)
         dead, self.tracks = (
-            self.tracks.ids[self.tracks.heard_at <= cutoff],
-            self.tracks[self.tracks.heard_at > cutoff],
+            self.tracks.ids[self.tracks.last_seen_at <= cutoff],
+            self.tracks[self.tracks.last_seen_at > cutoff],
         )
         self.memory, self.strays = (
             rows[fresh] if not (fresh := rows.times > cutoff).all() else rows

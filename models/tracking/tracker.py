@@ -12,8 +12,8 @@ from subflock.models.rphash.model import RPHashModel
 from subflock.models.rphash.profiles import extents
 from subflock.models.tracking.events import Event, changes, deaths, surges
 from subflock.models.tracking.following import moved_centers
-from subflock.models.tracking.judging import ROWS_TO_JUDGE_BY, regroup
 from subflock.models.tracking.memory import Memory
+from subflock.models.tracking.regroup import MIN_WINDOW_ROWS, regroup
 from subflock.models.tracking.regrouping import Regrouping
 from subflock.models.tracking.state import TrackerState
 from subflock.models.tracking.tracks import Tracks
@@ -32,7 +32,7 @@ class Tracker(TrackerState):
 
     def update(self, coreset: Coreset, start: int, end: int, numbering: Numbering) -> RPHashModel:
         """The window's model, with its events. Windows must come in order of their ends."""
-        events = self._bury(start)
+        events = self._expire(start)
         if coreset.columns != self.columns:
             events += deaths(self.tracks.ids)
             vars(self).update(vars(self.blank(self.half_life, self.time, coreset.columns)))
@@ -120,21 +120,23 @@ class Tracker(TrackerState):
         tracks, metric = self.tracks, coreset.metric
         if not len(tracks):
             return
-        heard = totals(None, labels[: groups.current], len(tracks))
+        members = totals(None, labels[: groups.current], len(tracks))
         memory = self.memory[
-            np.append(heard < ROWS_TO_JUDGE_BY / 4, False)[tracks.places_of(self.memory.owners)]
+            np.append(members < MIN_WINDOW_ROWS / 4, False)[tracks.places_of(self.memory.owners)]
         ]
         rows, labels = (
             memory.beside(groups.rows),
             np.append(labels, tracks.places_of(memory.owners)),
         )
         distances = metric.distances(rows.points, tracks.centers, labels)
-        radii, reaches = extents(rows, labels, distances, len(tracks), metric.stretch)
-        is_measured = (heard > 0) | (tracks.reaches == 0)
+        radii, reaches = extents(rows, labels, distances, len(tracks), metric.scale)
+        is_measured = (members > 0) | (tracks.reaches == 0)
         tracks.radii = np.where(is_measured, radii, tracks.radii)
         tracks.reaches = np.where(is_measured, reaches, tracks.reaches)
         if len(tracks) > 1:
-            tracks.clearances = np.maximum(tracks.clearances, metric.neighbours(tracks.centers)[1])
+            tracks.neighbour_distances = np.maximum(
+                tracks.neighbour_distances, metric.neighbours(tracks.centers)[1]
+            )
         self.lone_radius = max(self.lone_radius, 1.5 * float(np.median(tracks.radii)))
 
     def _learn(
@@ -146,7 +148,7 @@ class Tracker(TrackerState):
             1, len(self.memory)
         )
         tracks.masses = tracks.masses + members
-        tracks.heard_at = np.where(members > 0, self.time, tracks.heard_at)
+        tracks.last_seen_at = np.where(members > 0, self.time, tracks.last_seen_at)
         # Forward decay (Cormode et al., 2009): each half-life doubles a row's chance to stay.
         ranks = np.log2(rng.random(len(rows)) / rows.counts) - self.time / self.half_life
         times, before = (np.full(len(rows), n) for n in (self.time, self.rows_seen - coreset.rows))

@@ -16,17 +16,17 @@ class Tracks:
     centers: np.ndarray
     radii: np.ndarray
     reaches: np.ndarray
-    heard_at: np.ndarray  # The end of the last window in which it had rows.
+    last_seen_at: np.ndarray  # The end of the last window in which it had rows.
     masses: np.ndarray  # The candidates behind its centre, which fade with the half-life.
     windows: np.ndarray  # How many have had its rows.
     rates: np.ndarray  # Its usual rows in such a window,
     variances: np.ndarray  # and how they vary.
     surging: np.ndarray
-    clearances: np.ndarray  # The furthest that it has been from its nearest neighbour.
+    neighbour_distances: np.ndarray  # The furthest that it has been from its nearest neighbour.
 
     @classmethod
     def newborn(cls, ids: np.ndarray, centers: np.ndarray, time: int) -> Self:
-        given = {"ids": ids, "centers": centers, "heard_at": np.full(len(ids), time)}
+        given = {"ids": ids, "centers": centers, "last_seen_at": np.full(len(ids), time)}
         blank = {field.name: np.zeros(len(ids)) for field in fields(cls)}
         return cls(**blank | given | {"surging": np.zeros(len(ids), np.bool_)})
 
@@ -53,7 +53,7 @@ class Tracks:
         places = order[np.searchsorted(self.ids[order[:-1]], ids)]
         return np.where(np.append(self.ids, -1)[places] == ids, places, -1)
 
-    def strides(self) -> np.ndarray:
+    def max_shifts(self) -> np.ndarray:
         """How far each can move in one window and still be the same cluster."""
-        by_neighbours = np.where(self.clearances > 0, self.clearances / 2, np.inf)
+        by_neighbours = np.where(self.neighbour_distances > 0, self.neighbour_distances / 2, np.inf)
         return np.clip(by_neighbours, 0.75 * self.radii, 3 * self.radii)

@@ -122,9 +122,9 @@ class Kafka:
             java("kafka", "kafka.Kafka", self._settings), self._folder / "log", self.port
         )
 
-    def topic(self, partitions=1):
+    def topic(self, partitions=1, config=None):
         name, admin = uuid.uuid4().hex, AdminClient({"bootstrap.servers": self.servers})
-        admin.create_topics([NewTopic(name, partitions)])[name].result(60)
+        admin.create_topics([NewTopic(name, partitions, config=config or {})])[name].result(60)
         eventually(lambda: len(admin.list_topics(name, 10).topics[name].partitions) == partitions)
         return Topic(self.servers, name, partitions)
 

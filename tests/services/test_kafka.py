@@ -9,7 +9,7 @@ import pytest
 
 from subflock import P3C, RPHash
 from tests.services.servers import PASSWORD, eventually
-from tests.support import assignments, blobs, json_lines, strict_json
+from tests.support import assignments, blobs, json_lines, strict_json, timed_frame
 
 ROWS, _ = blobs(3000, 4)
 START = 1_767_225_600
@@ -83,7 +83,7 @@ def test_generate_feeds_raw_floats_and_latest_skips_them(kafka, subflock, stream
     )
     flags = ["--message_format", "float32", "--stop_after_idle", "1s"]
     assert "500 used" in subflock(*stream(topic.url, *flags)).out
-    assert "0 rows read" in subflock(*stream(topic.url, *flags, "--start", "latest")).out
+    assert "0 rows read" in subflock(*stream(topic.url, *flags, "--start=latest", "--output=-")).err
 
 
 @pytest.mark.parametrize("estimator", [RPHash(3), P3C()])
@@ -186,3 +186,25 @@ def test_inspect_moves_no_offset(kafka, subflock):
     found = strict_json(subflock("inspect", topic.url, "--format=json").out)
     assert [(c["name"], c["width"]) for c in found["columns"] if c["used"]] == [("vector", 4)]
     assert topic.committed() == before
+
+
+@pytest.mark.parametrize("config", [{}, {"max.message.bytes": "100000"}])
+def test_a_window_over_the_topics_limit_goes_in_parts(kafka, subflock, tmp_path, config):
+    sink = kafka.topic(config=config)
+    timed_frame([blobs(500, 1536, 100)[0]] * 2).to_parquet(tmp_path / "in.parquet")
+    subflock("stream", tmp_path / "in.parquet", "--clusters=100", "--output", sink.url)
+    subflock("stream", tmp_path / "in.parquet", "--clusters=100", "--output", tmp_path / "out")
+    windows = json_lines(tmp_path / "out", "windows")
+
+    def received():
+        parts = {message.key(): strict_json(message.value()) for message in sink.messages()}
+        by_window = [
+            sorted((p for p in parts.values() if p["start"] == w["start"]), key=lambda p: p["part"])
+            for w in windows
+        ]
+        return by_window if all(own and len(own) == own[0]["parts"] for own in by_window) else None
+
+    for parts, window in zip(eventually(received, 30), windows, strict=True):
+        assert [cluster for part in parts for cluster in part["clusters"]] == window["clusters"]
+        assert [event for part in parts for event in part["events"]] == window["events"]
+        assert sum(part["rows"]["used"] for part in parts) == 500

@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 import pytest
+from google.cloud import pubsub_v1
 
 from tests.services.servers import eventually
 from tests.services.test_kafka import ROWS, messages, totals
@@ -112,3 +113,26 @@ def test_inspect_hands_its_messages_back(pubsub, subflock):
     source.send(messages(np.arange(50)))
     assert "vector of 4" in subflock("inspect", f"pubsub://{source.subscription}").out
     assert len(source.pull()) == 50
+
+
+def test_a_backlog_that_comes_in_short_pulls_makes_no_row_late(
+    pubsub, subflock, tmp_path, monkeypatch
+):
+    """The service may return fewer messages than were asked for at any time."""
+    source, rows, pull = pubsub(), messages(np.arange(6000) / 10), pubsub_v1.SubscriberClient.pull
+    random.Random(0).shuffle(rows)
+    source.send(rows)
+    monkeypatch.setattr(
+        pubsub_v1.SubscriberClient,
+        "pull",
+        lambda self, **call: pull(self, **call | {"max_messages": 20}),
+    )
+    subflock(
+        "stream",
+        f"pubsub://{source.subscription}",
+        "--clusters=3",
+        "--output",
+        tmp_path / "out",
+        "--stop_after_idle=2s",
+    )
+    assert totals(tmp_path / "out") == totals(tmp_path / "out", "read") == [600] * 10

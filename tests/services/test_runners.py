@@ -16,8 +16,11 @@ import pytest
 
 from benchmarks.p3c_cases import paper
 from subflock import RPHash
+from tests.pipelines.test_distributed import changing_frame, windows_in
 from tests.services.servers import PASSWORD, SERVICES, Process, eventually, free_port
 from tests.support import assignments, blobs, description, json_lines, story, strict_json
+
+PRISM = ["--runner=DirectRunner", f"--prism_location={SERVICES / 'prism'}"]
 
 
 @pytest.fixture(scope="session")
@@ -56,11 +59,7 @@ def test_a_file_job_matches_the_local_result(
         file.write("a bad row\n")
     job = [command[0], tmp_path / "t.csv", *command[1:], "--parts", 2, "--output"]
     subflock(*job, tmp_path / "local")
-    flags = (
-        flink
-        if runner == "flink"
-        else ["--runner=DirectRunner", f"--prism_location={SERVICES / 'prism'}"]
-    )
+    flags = flink if runner == "flink" else PRISM
     remote = background(*job, tmp_path / "remote", *flags)
     assert remote.process.wait(300) == 0, remote.log.read_text()[-4000:]
     assert (
@@ -71,6 +70,80 @@ def test_a_file_job_matches_the_local_result(
         assignments(tmp_path / "remote"), assignments(tmp_path / "local"), rtol=1e-12
     )
     assert json_lines(tmp_path / "remote", "rejects") == json_lines(tmp_path / "local", "rejects")
+
+
+def test_flink_runs_a_file_job_of_64_parts(subflock, background, flink, tmp_path):
+    np.save(tmp_path / "rows.npy", blobs(400_000, 100, 20, spread=0.3)[0])
+    job = ["rphash", tmp_path / "rows.npy", "--clusters=20", "--refine=1", "--parts=64", "--output"]
+    subflock(*job, tmp_path / "local")
+    remote = background(*job, tmp_path / "remote", *flink)
+    assert remote.process.wait(300) == 0, remote.log.read_text()[-4000:]
+    assert description(tmp_path / "remote") == description(tmp_path / "local")
+
+
+@pytest.mark.parametrize("runner", ["flink", "direct"])
+def test_a_replay_with_keys_matches_the_local_loop(subflock, background, flink, tmp_path, runner):
+    frame = changing_frame(["--key_field=site"])
+    frame.loc[900, "time"] = 10
+    frame.to_parquet(tmp_path / "in.parquet")
+    job = [
+        "stream",
+        tmp_path / "in.parquet",
+        "--clusters=auto",
+        "--key_field=site",
+        "--half_life=1m",
+        "--lateness=1s",
+        "--output",
+    ]
+    subflock(*job, tmp_path / "local")
+    remote = background(*job, tmp_path / "remote", *(flink if runner == "flink" else PRISM))
+    assert remote.process.wait(300) == 0, remote.log.read_text()[-4000:]
+    assert "Job state changed to DONE" in remote.log.read_text()
+    local, found = (windows_in(tmp_path / side) for side in ("local", "remote"))
+    assert story(found) == story(local)
+    assert [(w["key"], w["rows"]) for w in found] == [(w["key"], w["rows"]) for w in local]
+
+
+def test_on_flink_a_source_that_ends_closes_its_windows_and_kills_no_cluster(
+    kafka, expansion_service, flink, tmp_path
+):
+    """Its last watermark is the end of time, as in a drain or a stop."""
+    source, frame = kafka.topic(2), changing_frame(["--key_field=site"])[:900]
+    frame["time"] += 1_767_225_600
+    source.send(
+        [line.encode() for line in frame.to_json(orient="records", lines=True).splitlines()],
+        stamps=frame.time.tolist(),
+    )
+    script = """
+import sys
+from apache_beam.io import kafka
+from subflock.cli import main
+class Ending(kafka.ReadFromKafka):
+    def __init__(self, *arguments, **named):
+        super().__init__(*arguments, **named, max_num_records=900)
+    def expand(self, begin):
+        messages = super().expand(begin)
+        messages.is_bounded = False
+        return messages
+kafka.ReadFromKafka = Ending
+sys.exit(main())
+"""
+    job = [
+        "stream",
+        source.url,
+        "--clusters=3",
+        "--key_field=site",
+        "--half_life=1m",
+        f"--output={tmp_path / 'out'}",
+    ]
+    with Process(
+        [sys.executable, "-c", script, *job, *flink, "--expansion_service", expansion_service],
+        tmp_path / "log",
+    ) as run:
+        assert run.process.wait(200) == 0, run.log.read_text()[-4000:]
+    windows = windows_in(tmp_path / "out")
+    assert [window["rows"]["used"] for window in windows] == [150] * 6
+    assert len(windows[-1]["clusters"]) == 3
 
 
 def start_of(window):

@@ -14,12 +14,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from apache_beam.io.filesystem import FileMetadata
+from apache_beam.io.gcp.gcsfilesystem import GCSFileSystem
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from subflock import InputError
 from subflock.io.columns.choice import ColumnChoice
 from subflock.io.formats import lines
+from subflock.io.formats.files import find_files
 from subflock.io.input import Input
 from subflock.transforms import Block, Reject
 from subflock.transforms.read import _cut, _lots
@@ -329,3 +332,20 @@ def test_files_of_any_sizes_make_no_more_parts_than_were_asked_for(tmp_path, par
     cut = [part for lot in _lots(source, parts) for part in _cut(lot)]
     assert parts / 2 <= len(cut) == len({part.index for part in cut}) <= parts
     assert {path for part in cut for path, _ in part.spans} == set(source.paths)
+
+
+@pytest.mark.parametrize("source", ["table", "table/", "table/*", "table/**/*.csv"])
+def test_a_folder_in_object_storage_is_read_with_its_subfolders(monkeypatch, source):
+    names = ["table/a.csv", "table/deep/b.csv", "table/", "table/_SUCCESS", "table-2/c.csv"]
+    monkeypatch.setattr(
+        GCSFileSystem,
+        "_list",
+        lambda _, prefix: [
+            FileMetadata(f"gs://b/{name}", 9)
+            for name in names
+            if f"gs://b/{name}".startswith(prefix)
+        ],
+    )
+    assert [file.path for file in find_files(f"gs://b/{source}")] == [
+        f"gs://b/{name}" for name in names[:2]
+    ]

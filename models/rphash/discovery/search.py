@@ -25,29 +25,29 @@ _ROWS_FOR_CONFIDENCE = 2048  # Time against the precision of a figure that is ro
 
 def dense_labels(rows: Candidates, metric: Metric, rng: np.random.Generator) -> np.ndarray:
     """Each row's cluster, however many there are, or noise."""
-    view, labels = View.of(metric.plain(rows.points), rng), np.full(len(rows), NOISE)
+    view, labels = View.of(metric.normalized(rows.points), rng), np.full(len(rows), NOISE)
     # A large sample gets a second round, since the rows left as noise may hold rarer clusters.
     for _ in range(1 if len(rows) <= ROWS_SEARCHED else 2):
         least = _LEAST_SHARE * min(len(rows), ROWS_SEARCHED)
         for members in new_groups(view, labels, rng):
             if len(members) >= least:
                 labels[members] = labels.max() + 1
-        labels = settled(rows, labels, metric)
+        labels = reassigned(rows, labels, metric)
     # With each row at its nearest centre, pieces of one cluster have no valley between them.
     groups = joined(view.points, groups_of(view.points, labels), [], rng)
     labels[:] = NOISE
     if len(groups) != 1 or stands_alone(view.full, groups[0].members, 0.0):
         for label, group in enumerate(groups):
             labels[group.members] = label
-    return settled(rows, labels, metric)
+    return reassigned(rows, labels, metric)
 
 
-def settled(rows: Candidates, labels: np.ndarray, metric: Metric) -> np.ndarray:
+def reassigned(rows: Candidates, labels: np.ndarray, metric: Metric) -> np.ndarray:
     """Gives each row to the nearest cluster that reaches it. A cluster that empties is dropped."""
     for _ in range(_SETTLING_STEPS * (labels.max() != NOISE)):
         centers = metric.means(rows, labels, labels.max() + 1)
         distances = metric.distances(rows.points, centers, labels)
-        reaches = extents(rows, labels, distances, len(centers), metric.stretch)[1]
+        reaches = extents(rows, labels, distances, len(centers), metric.scale)[1]
         before = totals(None, labels, len(centers))
         labels = metric.locate(rows.points, centers, reaches)[0]
         after = totals(None, labels, len(centers))
@@ -61,5 +61,5 @@ def confidence(
     rows: Candidates, labels: np.ndarray, metric: Metric, rng: np.random.Generator
 ) -> float:
     """From 0 for no gaps between the clusters to 1 for empty ones."""
-    points = jittered(metric.plain(rows.points[:_ROWS_FOR_CONFIDENCE]), rng)
+    points = jittered(metric.normalized(rows.points[:_ROWS_FOR_CONFIDENCE]), rng)
     return round(mean_valley_depth(points, labels[:_ROWS_FOR_CONFIDENCE]), 2)

@@ -17,7 +17,7 @@ from subflock.models.tracking.regrouping import Regrouping
 from subflock.models.tracking.state import TrackerState
 
 # A smaller window is filled up with earlier rows. More steady the tests, but delay what is new.
-ROWS_TO_JUDGE_BY = 256
+MIN_WINDOW_ROWS = 256
 _YOUNG_WINDOWS = 3  # Until a cluster has had so many, the stream is still learning its clusters.
 # k-means gives outliers clusters of their own. One that had at most this many rows, in a single
 # window, is dropped without the usual wait.
@@ -43,11 +43,11 @@ def regroup(
         _add_groups(groups, unowned, FEWEST_ROWS)
     tracks, own = known.tracks, groups.labels[: groups.current]
     is_empty = totals(None, own, groups.size)[: len(tracks)] == 0
-    is_expired = tracks.heard_at <= known.cutoff(end)
+    is_expired = tracks.last_seen_at <= known.cutoff(end)
     if settings.count and len(own) >= FEWEST_ROWS * len(tracks):
         is_expired |= (tracks.windows == 1) & (tracks.rates <= _OUTLIER_ROWS)
     for dead in np.flatnonzero(is_empty & is_expired).tolist():
-        groups.drop(dead, groups.fates.get(dead, NOISE))
+        groups.drop(dead, groups.merged_into.get(dead, NOISE))
     if settings.count:
         keep_count(groups, settings.count, followed.missing & is_empty, noise=settings.noise)
     return groups
@@ -60,7 +60,7 @@ def _as_followed(
     tracks, own = known.tracks, coreset.candidates
     is_missing = np.append(followed.missing, True)
     spare = np.flatnonzero(~is_missing[tracks.places_of(known.memory.owners)])
-    extra = known.memory[spare[: max(0, ROWS_TO_JUDGE_BY - len(own))]].apart_from(own.points)
+    extra = known.memory[spare[: max(0, MIN_WINDOW_ROWS - len(own))]].apart_from(own.points)
     labels = np.r_[followed.labels, tracks.places_of(extra.owners), [NOISE] * len(strays)]
     rows = strays.beside(extra.beside(own))
     return Regrouping(tracks, coreset.metric, rows, labels.astype(np.int64), len(own))
@@ -76,7 +76,7 @@ def _follow_density(
     """Adds dense groups of noise and, if k is open, splits and merges clusters."""
     count = len(groups.rows)
     points = np.concatenate([groups.rows.points, known.memory.points])
-    both = View.of(coreset.metric.plain(points), rng)
+    both = View.of(coreset.metric.normalized(points), rng)
     view = both.first(count)
     if not coreset.settings.count:
         past = (both.points[count:], known.tracks.places_of(known.memory.owners))
