@@ -118,7 +118,7 @@ def test_sasl_from_a_file_and_no_secret_in_what_is_printed(kafka, subflock, stre
         (tmp_path / "k").write_text(
             f"security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\nsasl.jaas.config={login}\n"
         )
-        printed = "".join(subflock(*command, fails=password != PASSWORD))
+        printed = "".join(subflock(*command, "--output=-", fails=password != PASSWORD))
         assert expected in printed
         assert PASSWORD not in printed
 
