@@ -8,6 +8,7 @@ from apache_beam.pvalue import TaggedOutput
 from apache_beam.transforms import window
 from apache_beam.utils.timestamp import Duration as BeamDuration
 from apache_beam.utils.timestamp import Timestamp
+from apache_beam.utils.windowed_value import WindowedValue
 
 from subflock.io.columns.choice import ColumnChoice
 from subflock.models.block import Block, Reject
@@ -76,45 +77,39 @@ def windowing_of(rows: beam.PCollection) -> Windowing | None:
     return None
 
 
-class IntoOwnWindows(beam.PTransform):
-    """`(start, value)` to the value in that one window, by default stamped with the window's end."""
+class IntoOwnWindows(beam.ParDo):
+    """`(start, value)` to the value in that one window, by default stamped with the window's end.
+
+    `WindowInto` would choose by timestamp, and Flink runs no WindowFn that is written in Python.
+    """
 
     def __init__(
         self, windowing: Windowing, *, restamp: bool = True, allowed_lateness: Any = 0
     ) -> None:
-        super().__init__()
-        self._windowing, self._restamp = windowing, restamp
-        self._allowed_lateness = BeamDuration.of(allowed_lateness)
-
-    def expand(self, placed: beam.PCollection) -> beam.PCollection:
-        windows: window.WindowFn = _OwnWindows(self._windowing)
-        size, slide, lateness, offset = vars(self._windowing).values()
-        if self._restamp:
-            placed |= "Stamp" >> beam.Map(
-                lambda pair: window.TimestampedValue(pair, Timestamp(micros=pair[0] + size - 1000))
-            )
-            if size == slide and not lateness:
-                windows = window.FixedWindows(BeamDuration(micros=size), Timestamp(micros=offset))
+        super().__init__(beam.DoFn.from_callable(_into_window), windowing.window, restamp)
         # What waited for late rows is itself that late to a GroupByKey further on.
-        allowed = self._allowed_lateness + BeamDuration(micros=lateness * self._restamp)
-        return placed | beam.WindowInto(windows, allowed_lateness=allowed) | beam.Values()
+        waited = BeamDuration(micros=windowing.lateness * restamp)
+        self._strategy = beam.Windowing(
+            _OwnWindows(windowing), allowed_lateness=BeamDuration.of(allowed_lateness) + waited
+        )
+
+    def get_windowing(self, inputs: Any) -> beam.Windowing:
+        return self._strategy
 
 
-class _OwnWindows(window.NonMergingWindowFn):
-    """Gives `(start, value)` that one window, where sliding windows would choose several."""
+def _into_window(
+    pair: Any, size: int, restamp: bool, stamp: Any = beam.DoFn.TimestampParam
+) -> Iterator[Any]:
+    start, value = pair
+    where = window.IntervalWindow(Timestamp(micros=start), Timestamp(micros=start + size))
+    stamp = Timestamp(micros=start + size - 1000) if restamp else stamp
+    yield WindowedValue(value, stamp, [where])
+
+
+class _OwnWindows(window.SlidingWindows):
+    """To a runner, plain sliding windows. They tell the transforms that follow of the lateness."""
 
     def __init__(self, windowing: Windowing) -> None:
+        size, slide = BeamDuration(micros=windowing.window), BeamDuration(micros=windowing.slide)
+        super().__init__(size, slide, Timestamp(micros=windowing.offset))
         self.windowing = windowing
-
-    def assign(self, context: Any) -> list[Any]:
-        size = self.windowing.window
-        if context.element is None:  # A side input's window is looked up by time alone.
-            start = (
-                self.windowing.last_start(context.timestamp.micros - size) + self.windowing.slide
-            )
-        else:
-            start = context.element[0]
-        return [window.IntervalWindow(Timestamp(micros=start), Timestamp(micros=start + size))]
-
-    def get_window_coder(self) -> Any:
-        return beam.coders.coders.IntervalWindowCoder()
