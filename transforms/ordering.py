@@ -17,7 +17,12 @@ from apache_beam.transforms.userstate import (
     TimerSpec,
     on_timer,
 )
-from apache_beam.transforms.window import GlobalWindow, GlobalWindows, TimestampedValue
+from apache_beam.transforms.window import (
+    GlobalWindow,
+    GlobalWindows,
+    TimestampCombiner,
+    TimestampedValue,
+)
 from apache_beam.utils.timestamp import Timestamp
 
 from subflock.models.stored.codecs import PLAIN, Codec
@@ -33,10 +38,12 @@ def timer_time(time: int) -> Timestamp:
     return Timestamp(micros=(time - 1) // 1000 * 1000)
 
 
-def in_global_window() -> beam.WindowInto:
+def in_global_window(timestamp_combiner: Any = None) -> beam.WindowInto:
     """Where a runner drops no element for being late."""
     discarding = trigger.AccumulationMode.DISCARDING
-    return beam.WindowInto(GlobalWindows(), trigger.DefaultTrigger(), discarding)
+    return beam.WindowInto(
+        GlobalWindows(), trigger.DefaultTrigger(), discarding, timestamp_combiner
+    )
 
 
 class Reducer(ABC):
@@ -106,7 +113,10 @@ class ReduceInOrder(beam.PTransform):
         ]
         joined = encoded | beam.Flatten() if len(encoded) > 1 else encoded[0]
         if all(items.is_bounded for items in collections):
-            return joined | beam.GroupByKey() | beam.ParDo(_ReduceSorted(self._reducer))
+            # Outputs keep their times, so the watermark is held there, or Prism drops them as late.
+            held = in_global_window(TimestampCombiner.OUTPUT_AT_EARLIEST)
+            groups = joined | "Hold" >> held | beam.GroupByKey() | "Release" >> in_global_window()
+            return groups | beam.ParDo(_ReduceSorted(self._reducer))
         return joined | beam.ParDo(_ReduceOnTimers(self._reducer))
 
 

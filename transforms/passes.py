@@ -64,7 +64,7 @@ class _LaterPass(beam.PTransform):
         super().__init__()
         self._type, self._parts = this.summary_type, parts
 
-    def expand(self, inputs: tuple[beam.PCollection, beam.PCollection]) -> beam.PCollection:
+    def expand(self, inputs: Any) -> beam.PCollection:
         batches, states = inputs
         summaries = (
             batches

@@ -37,7 +37,7 @@ class WriteResult(beam.PTransform):
         is_table = len(source.layout.scalars) == len(source.layout.features)
         self._table_columns = source.layout.scalars if is_new and is_table else []
 
-    def expand(self, results: dict[str, beam.PCollection]) -> beam.PCollection:
+    def expand(self, results: Any) -> beam.PCollection:
         shards = [results["rejects"] | beam.ParDo(_WriteRejects(self._folder))]
         if assigned := "labels" in results:
             shards.append(

@@ -53,7 +53,7 @@ class FormatWindows(beam.PTransform):
         super().__init__()
         self._facts = facts
 
-    def expand(self, inputs: tuple[beam.PCollection, beam.PCollection]) -> beam.PCollection:
+    def expand(self, inputs: Any) -> beam.PCollection:
         models, rejects = inputs
         windowing = windowing_of(models)
         assert windowing
