@@ -35,6 +35,7 @@ class Chunk:
     rejects: list[Reject] = field(default_factory=list)
     untyped: bool = False  # Whether text that looks like a number is one, and not a postal code.
     decimal_comma: bool = False
+    delimiter: str = ""  # Of delimited text, whose customary decimal mark goes with it.
 
     @classmethod
     def whole(cls, table: pa.Table, first_row: int) -> "Chunk":
@@ -49,6 +50,7 @@ class Wanted(NamedTuple):
 
     numbers: Sequence[str]
     others: Sequence[str]
+    decimal_comma: bool = False
 
     def among(self, names: Sequence[str]) -> list[str]:
         """The top-level columns that hold the wanted ones."""
