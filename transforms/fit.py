@@ -14,6 +14,7 @@ from subflock.models.rphash.settings import ClusterCount, RPHashSettings
 from subflock.models.rphash.steps import SketchStep, first_step
 from subflock.models.steps import Step
 from subflock.models.stream.budget import BATCH_BUDGET, Budget
+from subflock.transforms.aligning import AlignColumns, may_disagree
 from subflock.transforms.base import REJECTS, Keyable, RejectingTransform
 from subflock.transforms.gathering import GatherRows
 from subflock.transforms.merging import fires_once
@@ -149,4 +150,6 @@ def _fitted(rows: beam.PCollection, step: Step[Any], choice: ColumnChoice, keyed
     budget = BATCH_BUDGET if rows.is_bounded else Budget()
     is_shipped = isinstance(step, SketchStep) and parts != 1
     batches = rows | GatherRows(choice, keyed=keyed)
+    if may_disagree(rows, choice, keyed=keyed):
+        batches |= AlignColumns(choice)
     return batches | RunPasses(step, parts, budget if is_shipped else None)

@@ -30,8 +30,9 @@ class ReadVectors(beam.PTransform):
     """Reads Avro, Parquet, CSV, JSON, ARFF, .npy or .fvecs: a file, a folder or a glob.
 
     The output refers to ranges of the files. The other transforms take it as it is, and
-    `beam.FlatMap(iter)` turns it into `Block`s and `Reject`s. The first rows are read when the
-    transform is applied, to choose the columns.
+    `beam.FlatMap(iter)` turns it into `Block`s and `Reject`s. The columns are chosen when the
+    transform is applied: from all the rows of up to 32 MB, and else from the first ones. If later
+    rows refute that choice, the job stops and says which parameter settles it.
 
     Args:
         source: A path on any Beam filesystem.
@@ -44,6 +45,7 @@ class ReadVectors(beam.PTransform):
         weight_field: The field that holds each row's weight.
         missing: "keep" or "reject" rows with gaps; "auto" keeps them if they are common.
         keep_columns: Columns to carry along as each block's `extras`.
+        decimal_mark: "point" or "comma", for text in which values such as 1.512 do not show it.
 
     Example:
         >>> rows = pipeline | ReadVectors("data/*.parquet", id_field="customer")
@@ -61,12 +63,20 @@ class ReadVectors(beam.PTransform):
         weight_field: str | None = None,
         missing: str = "auto",
         keep_columns: Sequence[str] = (),
+        decimal_mark: str = "auto",
     ) -> None:
         super().__init__()
         require_whole("parts", 1 if parts is None else parts, 1, MAX_PARTS)
         self._source, self._parts = source, parts
         self._choice = ColumnChoice(
-            columns, exclude, vector_field, id_field, weight_field, missing, keep_columns
+            columns,
+            exclude,
+            vector_field,
+            id_field,
+            weight_field,
+            missing,
+            keep_columns,
+            decimal_mark=decimal_mark,
         )
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:

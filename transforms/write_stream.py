@@ -19,7 +19,7 @@ from subflock.io.destinations import Destinations
 from subflock.io.folder import ResultFolder
 from subflock.io.formats.files import write_whole
 from subflock.io.formats.writers import json_line
-from subflock.io.lines import WindowResult, model_files, reject_line, short_hash
+from subflock.io.lines import WindowResult, model_files, reject_line, scale_warning, short_hash
 from subflock.models.block import SkippedRows
 from subflock.models.model import RowCounts
 from subflock.models.stored.codecs import PLAIN, Codec, one_of, record, tuple_of
@@ -135,6 +135,8 @@ class _Format(Reducer):
 
     def _line(self, state: _Totals, key: Key, start: int, model: Any) -> Iterator[Line]:
         rows = RowCounts(model.rows.used if model else 0)
+        if not state.rows.used and (warning := scale_warning(model)):
+            logging.getLogger("subflock").warning(warning)
         if rows.used or not model:
             rows, state.unplaced = rows + state.unplaced, RowCounts()
         state.rows, state.last_start = state.rows + rows, start

@@ -17,18 +17,13 @@ from subflock.io.brokers.clients import open_source
 from subflock.io.columns.choice import choose_layout
 from subflock.io.columns.kinds import Kind, kind_of
 from subflock.io.columns.layout import Layout
-from subflock.io.columns.values import (
-    flattened,
-    is_text,
-    numbers,
-    usual_length,
-    vectors,
-    whole,
-)
+from subflock.io.columns.numbers import numbers
+from subflock.io.columns.values import flattened, is_text, whole
+from subflock.io.columns.vectors import usual_length, vectors
 from subflock.io.decoding import Decoder
 from subflock.io.formats.base import SAMPLE_ROWS, Chunk
 from subflock.io.formats.messages import MessageFormat, Messages
-from subflock.io.input import InputPreview
+from subflock.io.input import SURVEYED_BYTES, InputPreview
 from subflock.io.lines import count_reason
 from subflock.io.sources import StandardInput
 from subflock.models.errors import InputError
@@ -41,6 +36,7 @@ def inspect(options: Namespace) -> dict[str, Any]:
     """If no columns can be chosen, they are still described, and `error` says why."""
     is_stream = options.input == "-" or is_broker(options.input)
     found: dict[str, Any]
+    hints: dict[str, Any] = {"timed": True}
     if is_stream:
         sample, found = (
             _first_messages(options.input, message_format(options), options.kafka_config),
@@ -48,16 +44,17 @@ def inspect(options: Namespace) -> dict[str, Any]:
         )
     else:
         preview = InputPreview.at(options.input)
-        sample = preview.sample
+        preview = preview.surveyed() if preview.size <= SURVEYED_BYTES else preview
+        sample, hints = preview.sample, {"is_whole": preview.is_whole, "unsuited": preview.unsuited}
         found = {"format": preview.format, "files": len(preview.files), "bytes": preview.size}
         found["estimated_rows"] = preview.estimated_rows
     table, rejects = flattened(sample.table), sample.rejects
     columns = [
-        {"name": name} | _describe(whole(column), sample.decimal_comma)
+        {"name": name} | _describe(whole(column), sample.delimiter == ";")
         for name, column in zip(table.column_names, table.columns, strict=True)
     ]
     try:
-        layout = choose_layout(sample, column_choice(options), timed=is_stream)
+        layout = choose_layout(sample, column_choice(options), **hints)
     except InputError as error:
         found["error"] = str(error)
     else:
@@ -103,14 +100,14 @@ def _first_messages(location: str, decoder: MessageFormat, kafka_config: str | N
 
 def _describe(column: pa.Array, decimal_comma: bool) -> dict[str, Any]:
     """`present` counts the rows that have a value."""
-    kind = kind_of(column, decimal_comma=decimal_comma)
+    kind = kind_of(column)
     described: dict[str, Any] = {"type": kind.value}
     present: Any
     if kind is Kind.NUMBER:
         values = numbers(column, decimal_comma=decimal_comma)[0]
         present = np.count_nonzero(~np.isnan(values))
     elif kind is Kind.VECTOR:
-        values, lengths, _ = vectors(column)
+        values, lengths, *_ = vectors(column)
         present, described["width"] = (
             np.count_nonzero(lengths),
             usual_length(lengths),

@@ -117,6 +117,12 @@ COLUMNS = [
         default="auto",
         choices=("auto", "keep", "reject"),
     ),
+    Option(
+        "decimal_mark",
+        "for text in which values such as 1.512 do not show it",
+        default="auto",
+        choices=("auto", "point", "comma"),
+    ),
 ]
 WEIGHT_FIELD = Option("weight_field", "the field that holds each row's weight")
 RPHASH = _binding(

@@ -52,11 +52,16 @@ def rphash_settings(options: Namespace) -> RPHashSettings:
     return RPHashSettings(n_clusters=options.clusters, **_given(options, RPHashSettings))
 
 
-def file_job(options: Namespace, work: RPHashSettings | P3CSettings | Model) -> FileJob:
+def file_job(
+    options: Namespace, work: RPHashSettings | P3CSettings | Model, surveyed_bytes: float
+) -> FileJob:
     model = work if isinstance(work, Model) else None
     return FileJob(
         input=Input.open(
-            options.input, column_choice(options, model), model.columns if model else ()
+            options.input,
+            column_choice(options, model),
+            model.columns if model else (),
+            surveyed_bytes=surveyed_bytes,
         ),
         work=work,
         output=options.output,

@@ -2,31 +2,15 @@
 
 from typing import Any
 
-from subflock.io.columns.layout import Layout
 from subflock.io.formats.writers import json_line
+from subflock.io.lines import scale_warning
 from subflock.models.model import Model
 from subflock.models.p3c.model import P3CModel
-from subflock.models.rphash.model import RPHashModel
 from subflock.wording import by_reason, listed, printable
 
 
 def as_json(value: Any) -> str:
     return json_line(value).decode().rstrip()
-
-
-def describe_layout(layout: Layout) -> str:
-    used = [
-        name if width is None else f"{name or 'vectors'} ({width} values)"
-        for name, width in layout.features.items()
-    ]
-    lines = [f"Using {listed(used)}."]
-    if groups := [f"{listed(names)} ({why})" for why, names in by_reason(layout.left_out).items()]:
-        lines.append(f"Leaving out {'; '.join(groups)}.")
-    if layout.typical is not None:
-        lines.append(
-            "Any rows with empty cells are kept, and judged on their other columns (--missing)."
-        )
-    return "\n".join(lines)
 
 
 def describe_rows(rows: dict[str, int]) -> str:
@@ -74,10 +58,8 @@ def notes(model: Model, description: dict[str, Any]) -> list[str]:
 
 def warnings(model: Model) -> list[str]:
     """Reasons to doubt the clusters."""
-    if isinstance(model, RPHashModel) and (dominant := model.dominant_columns()):
-        return [
-            f"Warning: {listed(dominant)} will decide nearly everything, by sheer units. Try --scale."
-        ]
+    if warning := scale_warning(model):
+        return [warning]
     if isinstance(model, P3CModel) and model.statistics.get("search_cut_short"):
         return [
             "The search used up its work budget, so there may be more clusters. Try fewer --columns."

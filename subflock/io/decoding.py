@@ -1,21 +1,31 @@
 """Messages to blocks, under a layout that the stream's first messages agree on."""
 
+import logging
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from time import monotonic
 
 import numpy as np
 
-from subflock.io.columns.choice import ColumnChoice, choose_layout
+from subflock.io.columns.choice import ColumnChoice, choose_layout, has_common_gaps, new_features
+from subflock.io.columns.kinds import Kind
 from subflock.io.columns.layout import Layout
-from subflock.io.formats.base import SAMPLE_ROWS
+from subflock.io.formats.base import SAMPLE_ROWS, Chunk
 from subflock.io.formats.messages import MessageFormat, Messages
 from subflock.io.formats.records import shown
 from subflock.io.sources import Delivery
 from subflock.models.block import Block, Reject
 from subflock.models.errors import InputError
+from subflock.models.stream.windowing import Windowing
 
-# So many messages are awaited before choosing columns, so that an odd first one is outvoted.
+# So many messages are awaited before choosing a vector, so that an odd first one is outvoted.
 QUORUM = 7
+# Columns are chosen from exactly so many, however fast they come, or from `SAMPLE_ROWS` if a field
+# is null in them all. A window that is due ends the wait, but not in its first seconds.
+_DECIDING_MESSAGES = 100
+_SHORTEST_WAIT_SECONDS = 10
+_log = logging.getLogger("subflock")
 
 
 @dataclass
@@ -26,46 +36,102 @@ class Decoder:
     timed: bool = True
     layout: Layout | None = None
     held: list[Messages] = field(default_factory=list)
+    _first_heard: float = 0
+    _last_heard: float = 0
+    _due: float = 0
+    _told: str = ""
 
-    def decode(self, delivery: Delivery) -> Delivery:
+    def decode(self, delivery: Delivery, windowing: Windowing | None = None) -> Delivery:
+        """With a `windowing`, the first messages are held until they are enough to choose from."""
         items = [item for item in delivery.items if not isinstance(item, Messages)]
-        self.held += [item for item in delivery.items if isinstance(item, Messages)]
-        patient = bool(delivery.busy) and not delivery.ended and self.timed
-        if (
-            self.layout
-            or not patient
-            or sum(len(messages.values) for messages in self.held) >= QUORUM
-        ):
+        new, now = [item for item in delivery.items if isinstance(item, Messages)], monotonic()
+        was_holding = bool(self.held)
+        self.held += new
+        if new and windowing and not self.layout:
+            self._first_heard, self._last_heard = self._first_heard if was_holding else now, now
+            self._due = self._when_due(windowing)
+        is_due = now >= self._due if self._due < math.inf else not delivery.busy
+        if self.held and (self.layout or not windowing or is_due):
             items += self.blocks(self.held)
+            if was_holding:
+                busy = delivery.busy | {messages.partition for messages in self.held}
+                delivery = replace(delivery, busy=busy, age=0 if new else now - self._last_heard)
             self.held = []
         return replace(delivery, items=items)
+
+    def _when_due(self, windowing: Windowing) -> float:
+        """When to stop waiting for more messages. Infinity stands for when the source is idle."""
+        count = sum(len(messages.values) for messages in self.held)
+        try:
+            layout, sample = self._chosen(self.held, by_name_only=False)
+        except InputError:
+            layout = None
+        if not layout or not layout.scalars or self.model_columns:
+            return 0 if count >= QUORUM else math.inf
+        has_nulls = Kind.EMPTY.value in layout.left_out.values()
+        if count >= (SAMPLE_ROWS if has_nulls else _DECIDING_MESSAGES):
+            return 0
+        times = layout.to_block(sample)[0].times
+        if times is None or not len(times):
+            times = np.concatenate([messages.stamps for messages in self.held])
+        left = windowing.deadline(windowing.last_start(int(times.min()))) - int(times.max())
+        shortest = min(_SHORTEST_WAIT_SECONDS, windowing.window / 1e6)
+        is_spanned = count >= QUORUM and np.ptp(times) >= windowing.window
+        return 0 if is_spanned else max(self._last_heard + left / 1e6, self._first_heard + shortest)
+
+    def _chosen(self, batches: Sequence[Messages], *, by_name_only: bool) -> tuple[Layout, Chunk]:
+        values = [value for messages in batches for value in messages.values[:SAMPLE_ROWS]]
+        for count in (_DECIDING_MESSAGES, SAMPLE_ROWS):
+            layout = choose_layout(
+                sample := self.format.decode(values[:count], None),
+                self.choice,
+                model_columns=self.model_columns,
+                timed=self.timed,
+                by_name_only=by_name_only,
+            )
+            if len(values) <= count or Kind.EMPTY.value not in layout.left_out.values():
+                break
+        return layout, sample
+
+    def _revised(self, layout: Layout, chunk: Chunk, block: Block) -> Layout:
+        """A stream's columns cannot change, so a new one is reported. Its policy for gaps can."""
+        if found := new_features(layout, chunk):
+            _log.warning(
+                "the messages now have numbers in %s, which the first ones lacked and which is not "
+                "used; to use it, start a new stream with --columns",
+                ", ".join(map(repr, found[:8])),
+            )
+            layout = replace(layout, ignored=[*(layout.ignored or ()), *found])
+        if layout.expects_few_gaps and has_common_gaps(block.values):
+            _log.warning("many messages now have gaps, so such rows are kept from here on")
+            layout = layout.keeping_gaps(block.values)
+        return layout
 
     def blocks(
         self, batches: Sequence[Messages], *, by_name_only: bool = False
     ) -> Iterator[Block | Reject]:
         layout, fault = self.layout, ""
         if batches and not layout:
-            sample = self.format.decode(
-                [value for messages in batches for value in messages.values[:SAMPLE_ROWS]], None
-            )
             try:
-                layout = choose_layout(
-                    sample,
-                    self.choice,
-                    model_columns=self.model_columns,
-                    timed=self.timed,
-                    by_name_only=by_name_only,
-                )
+                layout, sample = self._chosen(batches, by_name_only=by_name_only)
                 self.layout = layout if len(sample.table) >= QUORUM else None
+                if self._told != (told := layout.describe()):
+                    _log.info(told)
+                    self._told = told
             except InputError as error:
-                if len(sample.table) >= QUORUM and not by_name_only:
+                sound = self.format.decode(
+                    [v for m in batches for v in m.values[:SAMPLE_ROWS]], None
+                )
+                if len(sound.table) >= QUORUM and not by_name_only:
                     raise  # The messages are sound, so the options are wrong.
                 fault = str(error)
         for messages in batches:
             if layout:
-                block, rejects = layout.to_block(
-                    self.format.decode(messages.values, layout.wanted), messages.partition
-                )
+                chunk = self.format.decode(messages.values, layout.wanted)
+                block, rejects = layout.to_block(chunk, messages.partition)
+                if self.layout:
+                    layout = self.layout = self._revised(layout, chunk, block)
+                    block = replace(block, typical=layout.typical)
             else:
                 block, rejects = (
                     None,

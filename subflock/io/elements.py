@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from subflock.io.columns.choice import ColumnChoice, choose_layout
 from subflock.io.formats.base import Chunk
-from subflock.io.formats.records import chunk_of
+from subflock.io.formats.records import chunk_of, has_fields
 from subflock.io.parts import Part
 from subflock.models.block import Block, Reject, as_matrix
 from subflock.models.errors import InputError
@@ -55,28 +55,20 @@ class ElementConverter:
         return self._of_chunk(Chunk.whole(pa.table(element), 0))
 
     def of_rows(self, rows: Sequence[Any]) -> Iterator[Block | Reject]:
-        named = {
-            kind
-            for kind in set(map(type, rows))
-            if issubclass(kind, Mapping) or hasattr(kind, "_asdict")
-        }
+        named = set(filter(has_fields, set(map(type, rows))))
         if not named:
             yield from _of_vectors(rows, range(len(rows)))
             return
         plain = [place for place, row in enumerate(rows) if type(row) not in named]
         yield from _of_vectors([rows[place] for place in plain], plain)
         places = [place for place, row in enumerate(rows) if type(row) in named]
-        records = [
-            rows[place] if isinstance(rows[place], Mapping) else rows[place]._asdict()
-            for place in places
-        ]
-        chunk = chunk_of(records, places, None)
+        chunk = chunk_of([rows[place] for place in places], places, None)
         if isinstance(rows[places[0]], Mapping):
             # Workers must agree on the columns' order, which mappings do not promise.
             chunk.table = chunk.table.select(
                 sorted(chunk.table.column_names, key=lambda name: (len(name), name))
             )
-        # Text is a number only where it stands among numbers.
+        # Digits that a user has typed as text are a code.
         chunk.untyped = False
         for item in self._of_chunk(chunk):
             yield item._replace(record=rows[item.row or 0]) if isinstance(item, Reject) else item

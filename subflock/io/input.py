@@ -1,21 +1,27 @@
-"""A job's input files, and the columns that a look at their first rows chooses."""
+"""A job's input files, and the columns that are chosen for all of them."""
 
 import math
 import os
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from subflock.io.columns.choice import ColumnChoice, choose_layout
 from subflock.io.columns.layout import Layout
-from subflock.io.formats.base import Chunk
+from subflock.io.columns.values import flattened
+from subflock.io.formats.base import Chunk, Span
 from subflock.io.formats.detect import open_reader
 from subflock.io.formats.files import File, find_files, split, wrap_read_errors
 from subflock.io.ownership import ANY_RESULT, contents
+from subflock.io.survey import partitions_of, surveyed, with_partitions
 from subflock.models.errors import InputError
 
 MAX_PARTS = 256
 # Summarizing less than this costs more in moving the summary than a second machine saves.
 _PART_BYTES = 256 << 20
+# The columns of an input up to this size are chosen from all its rows, before the job starts.
+SURVEYED_BYTES = 32 << 20
+_SURVEY_TABLE_BYTES = 8 << 20  # Of a larger input, the survey keeps rows that took about this much.
 
 
 def _without_results(files: list[File]) -> list[File]:
@@ -42,6 +48,8 @@ class InputPreview:
     slow: bool
     sample: Chunk
     estimated_rows: int | None
+    is_whole: bool = False  # Whether the sample stands for all the rows.
+    unsuited: dict[str, str] = field(default_factory=dict)  # Columns, each with the reason.
 
     @property
     def size(self) -> int:
@@ -57,16 +65,55 @@ class InputPreview:
         for file in files:
             with wrap_read_errors(file.path):
                 reader = open_reader(file.path)
-                sample = reader.sample()
+                sample = with_partitions(reader.sample(), file.path)
                 if not len(sample.table) and not sample.rejects:
                     continue  # Shards without rows are common; a later one will show the columns.
                 rows = reader.estimate_rows(file.size)
             total = rows and rows * sum(other.size for other in files) // file.size
-            return cls(files, file.path, reader.name, reader.slow, sample, total)
+            shared = set.intersection(*({*partitions_of(each.path).items()} for each in files))
+            unsuited = {name: "one folder for all files" for name, _ in sorted(shared, key=str)}
+            return cls(files, file.path, reader.name, reader.slow, sample, total, False, unsuited)
         raise InputError(f"{files[0].path if len(files) == 1 else pattern} has no rows")
 
+    def surveyed(self) -> "InputPreview":
+        """With a sample from all the rows of all the files."""
 
-@dataclass(frozen=True)
+        def chunks() -> Iterator[Chunk]:
+            for path in self.paths:
+                with wrap_read_errors(path):
+                    for task in open_reader(path).tasks(Span(), None):
+                        yield with_partitions(task(), path)
+
+        sample = surveyed(chunks(), min(1, _SURVEY_TABLE_BYTES / self.size))
+        # A record that lacks a field has a gap there, but a table that lacks a column is at fault.
+        first, is_table = flattened(self.sample.table), sample.delimiter or not sample.untyped
+        lacking = set(sample.table.column_names) - set(first.column_names) if is_table else ()
+        unsuited = self.unsuited | dict.fromkeys(sorted(lacking), "not in the first file")
+        return replace(self, sample=sample, is_whole=True, unsuited=unsuited)
+
+    def choose(
+        self, choice: ColumnChoice, model_columns: tuple[str, ...], *, timed: bool, most: float
+    ) -> "Input":
+        """Surveys an input of up to `most` bytes, unless its first rows leave nothing open."""
+        try:
+            with wrap_read_errors(self.path):
+                layout = choose_layout(
+                    self.sample,
+                    choice,
+                    model_columns=model_columns,
+                    timed=timed,
+                    is_whole=self.is_whole,
+                    unsuited=self.unsuited,
+                )
+            if self.is_whole or not layout.scalars or self.size > most:
+                return Input(**vars(self), layout=layout)
+        except InputError:
+            if self.is_whole or self.size > max(most, SURVEYED_BYTES):
+                raise
+        return self.surveyed().choose(choice, model_columns, timed=timed, most=most)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Input(InputPreview):
     layout: Layout
 
@@ -90,8 +137,9 @@ class Input(InputPreview):
         model_columns: tuple[str, ...] = (),
         *,
         timed: bool = False,
+        surveyed_bytes: float = SURVEYED_BYTES,
     ) -> "Input":
-        preview = InputPreview.at(pattern)
-        with wrap_read_errors(preview.path):
-            layout = choose_layout(preview.sample, choice, model_columns=model_columns, timed=timed)
-        return cls(**vars(preview), layout=layout)
+        """A larger input's columns are chosen from its first rows, and checked as it is read."""
+        return InputPreview.at(pattern).choose(
+            choice, model_columns, timed=timed, most=surveyed_bytes
+        )

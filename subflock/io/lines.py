@@ -154,3 +154,9 @@ def _cut_to(fields: dict[str, Any], max_bytes: int) -> bytes:
         omitted.append(max(rest, key=lambda name: len(orjson.dumps(rest[name]))))
         del rest[omitted[-1]]
     return line
+
+
+def scale_warning(model: Model | None) -> str | None:
+    if isinstance(model, RPHashModel) and (dominant := listed(model.dominant_columns())):
+        return f"Warning: {dominant} will decide nearly everything, by sheer units. Try --scale."
+    return None

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from subflock.io.cache import Decoded, DecodedCache
+from subflock.io.columns.choice import verified_block
 from subflock.io.columns.layout import Layout
 from subflock.io.formats.base import Span, Task
 from subflock.io.formats.detect import open_reader
 from subflock.io.formats.files import wrap_read_errors
+from subflock.io.survey import with_partitions
 from subflock.models.block import Block, Reject
 from subflock.models.kernels.threads import run_ahead
 
@@ -43,7 +45,7 @@ class Part:
 
     def _decode(self, path: str, task: Task) -> Decoded:
         with wrap_read_errors(path):
-            return self.layout.to_block(task(), path)
+            return verified_block(self.layout, with_partitions(task(), path), path)
 
     def decoded(self) -> Iterator[Decoded]:
         """Decodes on every core, ahead of the consumer."""

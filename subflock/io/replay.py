@@ -11,12 +11,14 @@ import numpy as np
 
 from subflock.io.cache import Decoded
 from subflock.io.columns.layout import Layout
-from subflock.io.columns.values import flattened, times, whole
+from subflock.io.columns.times import times
+from subflock.io.columns.values import flattened, whole
 from subflock.io.formats.base import Span, Wanted
 from subflock.io.formats.detect import open_reader
 from subflock.io.formats.files import wrap_read_errors
 from subflock.io.parts import Part
 from subflock.io.sources import Delivery, Source
+from subflock.io.survey import with_partitions
 from subflock.models.block import Block
 from subflock.models.errors import InputError
 from subflock.models.kernels.rows import fingerprints
@@ -127,7 +129,11 @@ class Replay(Source):
         name, found = self._layout.time_field or "", []
         with wrap_read_errors(path):
             for chunk in run_ahead(open_reader(path).tasks(Span(), Wanted([], [name]))):
-                if len(chunk.rows) and name in (table := flattened(chunk.table)).column_names:
+                if (
+                    len(chunk.rows)
+                    and name
+                    in (table := flattened(with_partitions(chunk, path).table)).column_names
+                ):
                     stamps, faults = times(whole(table[name]), self._layout.time_unit)
                     stamps[list(faults)] = -NEVER
                     earliest = stamps[chunk.rows >= self._done[path].rows].min(initial=-NEVER)

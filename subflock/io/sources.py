@@ -36,6 +36,7 @@ class Delivery:
     floors: np.ndarray | None = None
     # From a source that keeps no order: for how many seconds earlier rows may follow later ones.
     disorder: float | None = None
+    age: float = 0  # How many seconds ago the last of its rows came, if they were held back.
 
 
 class Outage:

@@ -27,5 +27,5 @@ BLOCK = record(
 LAYOUT = record(
     Layout,
     plain("features id_field whole_ids weight_field time_field time_unit key_field")
-    | plain("kept typical left_out"),
+    | plain("kept typical left_out decimal_comma is_mark_open expects_few_gaps ignored"),
 )

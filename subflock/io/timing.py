@@ -42,7 +42,7 @@ class Timing:
             busy = frozenset([_ALL] if busy else [])
         self.clock.settle(busy, delivery.ahead, now - self._counted_until, hurried=hurried)
         if delivery.items or not busy:
-            self._counted_until = now
+            self._counted_until = now - delivery.age
 
     def _arrivals(self, block: Block, delivery: Delivery) -> np.ndarray:
         assert block.times is not None

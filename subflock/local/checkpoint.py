@@ -121,7 +121,8 @@ def _migrated(_: str, version: int, datum: dict[str, Any]) -> dict[str, Any]:
     if version > 1:
         return state
     if state["layout"]:
-        state["layout"].setdefault("kept", {})
+        guesses = {"decimal_comma": False, "is_mark_open": True, "expects_few_gaps": False}
+        state["layout"] = {"kept": {}, "ignored": None} | guesses | state["layout"]
     windows = state["windows"]
     clocks = windows["clock"]["partitions"] if windows else {}
     if windows:

@@ -89,7 +89,8 @@ class LocalStream:
             is_last = ended or self.stopping.is_set()
             # With a checkpoint, a stop leaves the windows open for the next run.
             ended = ended or (is_last and not self._checkpoint)
-            self._process(self._decoder.decode(replace(delivery, ended=ended)))
+            windowing = self._windows.clock.windowing if self._windows and not is_last else None
+            self._process(self._decoder.decode(replace(delivery, ended=ended), windowing))
             waited = time.monotonic() - saved_at
             is_due = self.outbox.is_urgent or (is_unsaved and waited >= _CHECKPOINT_SECONDS)
             if (

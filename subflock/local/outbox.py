@@ -18,6 +18,7 @@ from subflock.io.lines import (
     live_labels_table,
     model_files,
     reject_line,
+    scale_warning,
 )
 from subflock.models.block import LateRow, Reject
 from subflock.models.labels import LabelledBlock
@@ -55,6 +56,7 @@ class Outbox:
         self._latest: dict[Key, WindowResult] = {}
         self._lines: dict[str, list[bytes]] = defaultdict(list)
         self._tables: list[pa.Table] = []
+        self._has_warned = False
 
     def state(self) -> dict[str, Any]:
         counts = {"windows": self.windows, "sequence": self.sequence, "sizes": self._sizes}
@@ -95,6 +97,9 @@ class Outbox:
 
     def _add_window(self, result: WindowResult) -> None:
         self.rows += result.rows
+        if not self._has_warned and (warning := scale_warning(result.model)):
+            self._has_warned = True
+            _log.warning(warning)
         if result.is_worth_saving:
             self._latest.pop(result.key, None)
             self._latest[result.key] = result

@@ -125,7 +125,7 @@ def test_text_is_decoded_once_passes_are_few_and_scratch_files_go(tmp_path, monk
     monkeypatch.setattr(
         DelimitedReader,
         "_decode",
-        lambda *call: decoded.append(len(call[1].starts)) or decode(*call),
+        lambda *call: decoded.append(len(call[1].starts) if call[2] else 0) or decode(*call),
     )
     monkeypatch.setattr(parts, "listeners", [passes.append])
     (model,) = run(lambda p: p | read | FitP3C())

@@ -33,7 +33,7 @@ def run_on_stream(options: Namespace, source: str, model: Model | None) -> None:
         engine = engine_of(options)
     job = stream_job(options, source, model)
     if job.replay:
-        say(text.describe_layout(job.replay.layout))
+        say(job.replay.layout.describe())
     if not engine or engine.is_local:
         _run_here(job)
         return

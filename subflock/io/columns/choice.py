@@ -1,30 +1,31 @@
 """Chooses the columns to cluster on, from a sample of the rows and whatever the user said."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from subflock.io.columns.classifier import ColumnClassifier
+from subflock.io.columns.classifier import RARE, ColumnClassifier
 from subflock.io.columns.kept import kept_type
+from subflock.io.columns.kinds import Kind
 from subflock.io.columns.layout import Layout
-from subflock.io.columns.values import (
-    TIME_UNITS,
-    flattened,
-    spells_integers,
-    whole,
-)
-from subflock.io.formats.base import Chunk
-from subflock.models.block import check_width
+from subflock.io.columns.numbers import decimal_mark
+from subflock.io.columns.times import TIME_UNITS
+from subflock.io.columns.values import flattened, spells_integers
+from subflock.io.formats.base import MIXED, Chunk
+from subflock.models.block import Block, Reject, check_width
 from subflock.models.errors import InputError, require_choice
 from subflock.models.model import Model
 
 MISSING_POLICIES = ("auto", "reject", "keep")
+DECIMAL_MARKS = {"auto": None, "point": ".", "comma": ","}
 # Gaps this common belong to the table; rarer ones mark a faulty row.
-_COMMON_GAPS = 0.02
+COMMON_GAPS = 0.02
+_FEWEST_GAPS_THAT_REFUTE = 20
+# In the message of an error that a look at all the rows would mend. Runners keep only the text.
+REFUTED = "unlike the first rows"
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,13 @@ class ColumnChoice:
     time_field: str | None = None
     time_unit: str = "s"
     key_field: str | None = None
+    decimal_mark: str = "auto"
     gaps_are_harmless: bool = False  # Then "auto" keeps a table's incomplete rows, however few.
     watched: Sequence[str] = ()  # Read besides a model's own columns, if the rows have them.
 
     def __post_init__(self) -> None:
         require_choice("missing", self.missing, MISSING_POLICIES)
+        require_choice("decimal_mark", self.decimal_mark, DECIMAL_MARKS)
         require_choice("time_unit", self.time_unit, TIME_UNITS)
         if self.columns and self.vector_field:
             raise InputError("give either columns or vector_field, not both")
@@ -69,9 +72,15 @@ def choose_layout(
     *,
     model_columns: tuple[str, ...] = (),
     timed: bool = False,
+    is_whole: bool = False,
     by_name_only: bool = False,
+    unsuited: Mapping[str, str] | None = None,
 ) -> Layout:
-    """With `by_name_only`, any sample of the same rows gives the same choice."""
+    """Unless the sample `is_whole`, the layout says what the other rows must still bear out.
+
+    With `by_name_only`, any sample of the same rows gives the same choice. The `unsuited` columns
+    are left out, for the reasons given, unless they are asked for.
+    """
     table = flattened(sample.table)
     if not len(table):
         raise InputError(
@@ -84,10 +93,8 @@ def choose_layout(
             f"two columns are named {Counter(table.column_names).most_common(1)[0][0]!r}"
         )
     check_width(table.num_columns)
-    columns = {
-        name: whole(column) for name, column in zip(table.column_names, table.columns, strict=True)
-    }
-    classifier = ColumnClassifier(columns, sample, by_name_only)
+    classifier = ColumnClassifier(sample, is_whole=is_whole, by_name_only=by_name_only)
+    columns = classifier.columns
     roles: dict[str, Any] = {
         "id_field": choice.id_field or classifier.id_field(),
         "weight_field": choice.weight_field,
@@ -108,10 +115,11 @@ def choose_layout(
     )
     if used and not named:
         used += [name for name in choice.watched if name in columns]
+    is_chosen = not used
     if used:
         left_out = dict.fromkeys(columns, "not asked for") | left_out
     else:
-        left_out = classifier.reasons_to_leave_out(left_out)
+        left_out = classifier.reasons_to_leave_out({**(unsuited or {}), **left_out})
         used = [name for name in columns if name not in left_out]
     for name in used:
         left_out.pop(name, None)
@@ -119,7 +127,8 @@ def choose_layout(
         found = ", ".join(f"{name} ({reason})" for name, reason in list(left_out.items())[:8])
         raise InputError(f"no column holds numbers to cluster: {found}. Name some with --columns")
     features = {
-        name: classifier.width(name, is_vector=name == choice.vector_field) for name in used
+        name: classifier.width(name, is_vector=bool(choice.vector_field) and name in named)
+        for name in used
     }
     check_width(sum(width or 1 for width in features.values()))
     whole_ids = (
@@ -127,12 +136,18 @@ def choose_layout(
         and roles["id_field"] is not None
         and spells_integers(columns[roles["id_field"]])
     )
-    is_spelled = sample.untyped and set(table.schema.types) == {pa.string()}
+    scalars = {name: columns[name] for name, width in features.items() if width is None}
+    mark = DECIMAL_MARKS[choice.decimal_mark] or decimal_mark(scalars, sample.delimiter)
+    decimal_comma = mark == "," if mark else sample.delimiter == ";"
     kept = {
-        name: kept_type(columns[name], is_spelled=is_spelled, decimal_comma=sample.decimal_comma)
+        name: kept_type(columns[name], is_spelled=is_spelled, decimal_comma=decimal_comma)
         for name in classifier.matching(choice.keep_columns)
+        for is_spelled in [bool(sample.delimiter) or columns[name].type == MIXED]
         if not name == roles["id_field"] == "id"
     }
+    # Other rows may have numbers where these have none, or under a new name.
+    doubts = {Kind.EMPTY.value, RARE, *[Kind.TEXT.value] * sample.untyped}
+    ignored = [name for name, reason in left_out.items() if reason not in doubts]
     layout = Layout(
         features=features,
         kept=kept,
@@ -140,25 +155,43 @@ def choose_layout(
         whole_ids=whole_ids,
         time_unit=choice.time_unit,
         left_out=left_out,
+        decimal_comma=decimal_comma,
+        is_mark_open=not (mark or is_whole),
+        ignored=ignored if is_chosen and scalars and not is_whole else None,
     )
-    return _with_gap_policy(layout, sample, choice)
-
-
-def _with_gap_policy(layout: Layout, sample: Chunk, choice: ColumnChoice) -> Layout:
-    policy = choice.missing
-    if policy == "reject" or (policy == "auto" and not layout.scalars):
+    if choice.missing == "reject" or (choice.missing == "auto" and not scalars):
         return layout
     values = layout.to_block(sample)[0].values
-    incomplete = np.isnan(values).any(axis=1).sum()
-    if (
-        policy == "auto"
-        and not choice.gaps_are_harmless
-        and incomplete <= max(1, _COMMON_GAPS * len(values))
-    ):
-        return layout
-    typical = (
-        np.ma.median(np.ma.masked_invalid(values), axis=0).filled(0)
-        if len(values)
-        else np.zeros(values.shape[1])
-    )
-    return replace(layout, typical=typical)
+    if choice.missing == "auto" and not (choice.gaps_are_harmless or has_common_gaps(values, 1)):
+        return replace(layout, expects_few_gaps=not is_whole)
+    return layout.keeping_gaps(values)
+
+
+def has_common_gaps(values: np.ndarray, fewest: int = _FEWEST_GAPS_THAT_REFUTE) -> bool:
+    return bool(np.isnan(values).any(axis=1).sum() > max(fewest, COMMON_GAPS * len(values)))
+
+
+def new_features(layout: Layout, chunk: Chunk) -> list[str]:
+    """The columns that these rows would have had used, and that the layout does not use."""
+    if layout.ignored is None:
+        return []
+    table = flattened(chunk.table)
+    known = {*layout.ignored, *layout.wanted.numbers, *layout.wanted.others}
+    if not (others := [name for name in table.column_names if name not in known]):
+        return []
+    classifier = ColumnClassifier(replace(chunk, table=table.select(others)), is_whole=True)
+    return [name for name in others if not classifier.reason(name)]
+
+
+def verified_block(layout: Layout, chunk: Chunk, file: str) -> tuple[Block, list[Reject]]:
+    """The layout's block, unless these rows refute what was guessed from the first ones."""
+    if found := new_features(layout, chunk):
+        raise InputError(
+            f"{REFUTED}, later ones have numbers in {found[0]!r}; name the columns to use, or exclude it"
+        )
+    block, rejects = layout.to_block(chunk, file)
+    if layout.expects_few_gaps and has_common_gaps(block.values):
+        raise InputError(
+            f"{REFUTED}, many later ones have empty cells; set `missing` to keep or to reject"
+        )
+    return block, rejects

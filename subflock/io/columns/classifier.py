@@ -7,52 +7,58 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from subflock.io.columns import names
 from subflock.io.columns.kinds import Kind, kind_of
-from subflock.io.columns.values import (
-    flattened,
-    is_text,
-    numbers,
-    usual_length,
-    vectors,
-)
-from subflock.io.formats.base import MIXED, Chunk
+from subflock.io.columns.numbers import numbers
+from subflock.io.columns.values import flattened, is_number, is_text, most_match, whole
+from subflock.io.columns.vectors import is_packed, packed_type, usual_length, vectors
+from subflock.io.formats.base import MIXED, SAMPLE_ROWS, Chunk
 from subflock.models.errors import InputError
 from subflock.models.model import is_positional
 
-_ID = re.compile(
-    r"(?i:(.*[_ .-])?(id|uuid|guid)|key|index|idx|row(_?(num(ber)?|names?))?)|.*[a-z](Id|ID)"
-)
-_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")
-_LABEL = re.compile(r"labels?|class|target|cluster", re.IGNORECASE)
-_TIME = re.compile(
-    r"(?i:(.*[_ .-])?(time|timestamp|ts|date|datetime|epoch|created|updated)(_[mun]?s)?|.*_at)"
-    r"|.*[a-z](Time|At|Date)"
-)
+RARE_SHARE = 0.01
+RARE = f"in under {RARE_SHARE:.0%} of rows"
+_ROWS_THAT_SHOW_A_PATTERN = 10
 
 
 class ColumnClassifier:
-    """Answers questions about the sample's columns."""
+    """Answers questions about a sample's columns.
 
-    def __init__(self, columns: dict[str, pa.Array], sample: Chunk, by_name_only: bool) -> None:
-        self._columns, self._by_name_only = columns, by_name_only
-        self._decimal_comma = sample.decimal_comma
-        fields = [] if sample.untyped else flattened(sample.table).schema
+    Args:
+        sample: Some rows.
+        is_whole: Whether they stand for all the rows, so that a column with no values is empty.
+        by_name_only: Whether to give answers that any other sample of the same rows would give.
+    """
+
+    def __init__(self, sample: Chunk, *, is_whole: bool, by_name_only: bool = False) -> None:
+        table = flattened(sample.table)
+        self.columns = dict(zip(table.column_names, map(whole, table.columns), strict=True))
+        self._is_whole, self._by_name_only = is_whole, by_name_only
         self._stored_as_text = {
-            field.name for field in fields if is_text(field.type) and field.type != MIXED
+            field.name
+            for field in ([] if sample.untyped else table.schema)
+            if is_text(field.type) and field.type != MIXED
         }
-        self._kinds = {
-            name: kind_of(column, decimal_comma=sample.decimal_comma)
-            for name, column in columns.items()
+        self._words = {name: names.words(name) for name in self.columns}
+        self._index = (table.schema.pandas_metadata or {}).get("index_columns", [])
+        self._parsed: dict[str, np.ndarray] = {}
+        self._envelope = names.in_envelope(self.columns)
+        self.kinds = {
+            name: Kind.NUMBER if is_number(column.type) and not is_whole else kind_of(column)
+            for name, column in self.columns.items()
         }
 
     def existing(self, name: str) -> str:
-        if name not in self._columns:
-            close = difflib.get_close_matches(name, self._columns, 1)
+        if f"{name}.values" in self.columns:  # Spark's vectors.
+            return f"{name}.values"
+        if name not in self.columns:
+            close = difflib.get_close_matches(name, self.columns, 1)
             hint = (
                 f"did you mean {close[0]!r}?"
                 if close
-                else f"there are: {', '.join(list(self._columns)[:12])}"
+                else f"there are: {', '.join(list(self.columns)[:12])}"
             )
             raise InputError(f"there is no column {name!r}; {hint}")
         return name
@@ -63,8 +69,8 @@ class ColumnClassifier:
             for pattern in patterns
             for name in (
                 [pattern]
-                if pattern in self._columns
-                else fnmatch.filter(self._columns, pattern) or [self.existing(pattern)]
+                if pattern in self.columns
+                else fnmatch.filter(self.columns, pattern) or [self.existing(pattern)]
             )
         ]
         return list(dict.fromkeys(found))
@@ -72,121 +78,169 @@ class ColumnClassifier:
     def holding(self, model_columns: tuple[str, ...]) -> list[str]:
         """The columns that a model was fitted on; none if they can only be matched by position."""
         stems = [
-            name if name in self._columns else re.sub(r"\[\d+\]$", "", name)
+            name if name in self.columns else re.sub(r"\[\d+\]$", "", name)
             for name in model_columns
         ]
-        names = list(dict.fromkeys(stems))
-        if set(names) <= set(self._columns):
-            return names
-        unnamed = Kind.VECTOR in self._kinds.values() or is_positional(tuple(self._columns))
+        held = list(dict.fromkeys(stems))
+        if set(held) <= set(self.columns):
+            return held
+        unnamed = Kind.VECTOR in self.kinds.values() or is_positional(tuple(self.columns))
         return (
             []
             if unnamed or is_positional(model_columns)
-            else [self.existing(name) for name in names]
+            else [self.existing(name) for name in held]
         )
 
     def width(self, name: str, *, is_vector: bool) -> int | None:
         """The length that most of a vector column's values have."""
-        if not is_vector and self._kinds[name] in (Kind.NUMBER, Kind.EMPTY):
+        kind, column = self.kinds[name], self.columns[name]
+        if not is_vector and kind in (Kind.NUMBER, Kind.EMPTY):
             return None
-        if not is_vector and self._kinds[name] is not Kind.VECTOR:
+        if is_packed(column) and (is_vector or kind is Kind.UNREAD):
+            if (stored := packed_type(column.drop_null())) != "float32":
+                raise InputError(
+                    f"the bytes in {name!r} look like {stored or 'no floats'}, and only "
+                    "little-endian float32 is read; save the vectors so, or as lists"
+                )
+        elif not is_vector and kind is not Kind.VECTOR:
+            example = next((value for value in column[:SAMPLE_ROWS].to_pylist() if value), "")
             raise InputError(
-                f"the column {name!r} holds {self._kinds[name].value}, which cannot be clustered"
+                f"the column {name!r} holds {kind.value}, such as {example!r:.60}, and cannot be "
+                "clustered; mend it, or leave it out with --exclude"
             )
-        _, lengths, faults = vectors(self._columns[name])
+        _, lengths, faults, *_ = vectors(column)
         usable = np.delete(lengths, list(faults))
-        if not usable.any():
-            raise InputError(
-                f"{name or 'the row'} {next(iter(faults.values()), 'is always empty')}"
-            )
+        if 2 * np.count_nonzero(usable) <= len(faults) or not usable.any():
+            cause = next(iter(faults.values()), "is always empty")
+            raise InputError(f"{name or 'the row'} {cause}")
         return usual_length(usable)
 
     def id_field(self) -> str | None:
-        ids = [name for name in self._columns if self._is_id(name)]
-        return min(ids, key=lambda name: name.lower() != "id", default=None)
+        ids = [name for name in self.columns if self._is_id(name)]
+        return min(
+            ids, key=lambda name: (name in self._envelope, name.lower() != "id"), default=None
+        )
 
     def time_field(self) -> str | None:
-        for names in (
-            [
-                name
-                for name in self._columns
-                if name.lower() in ("time", "timestamp", "event_time", "ts")
-            ],
-            [name for name in self._columns if self._is_time(name)],
-        ):
-            if len(names) > 1:
-                raise InputError(
-                    f"the time could be {' or '.join(names)}; choose one with --time_field"
-                )
-            if names:
-                return names[0]
-        return None
+        """A column named `time` that is neither large nor in order holds durations."""
+        times = [name for name in self.columns if self._is_time(name)]
+        named = [
+            name
+            for name, kind in self.kinds.items()
+            if names.EVENT_TIME.fullmatch(self._words[name].removesuffix(" date"))
+            and (kind is not Kind.NUMBER or name in times or _is_ordered(self._numbers(name)))
+        ]
+        # Of one time in several units, the coarsest.
+        found = [name for name in named if not re.search("[un]s$", name)] or named or times
+        if len(found) > 1:
+            raise InputError(
+                f"the time could be {' or '.join(found)}; choose one with --time_field"
+            )
+        return found[0] if found else None
 
     def reasons_to_leave_out(self, settled: dict[str, str]) -> dict[str, str]:
-        open_ = [name for name in self._columns if name not in settled]
-        arrays = [name for name in open_ if self._kinds[name] is Kind.VECTOR]
-        if len(arrays) > 1:
-            # Beside an embedding, short lists are tags or coordinates.
-            widths = {name: self.width(name, is_vector=True) for name in arrays}
-            arrays = [
-                name
-                for name in arrays
-                if 8 * (widths[name] or 0) > max(w or 0 for w in widths.values())
-            ]
+        """A column that looks like numbers and cannot be read stays in, so that `width` names it."""
+        reasons = {name: self.reason(name) for name in self.columns if name not in settled}
+        open_ = [name for name, reason in reasons.items() if not reason]
+        widths = {
+            name: self.width(name, is_vector=True) or 0
+            for name in open_
+            if self.kinds[name] is Kind.VECTOR
+        }
+        # Beside an embedding, short lists are tags or coordinates.
+        arrays = [name for name, width in widths.items() if 8 * width > max(widths.values())]
         if len(arrays) > 1:
             raise InputError(
                 f"the vector could be {' or '.join(map(repr, arrays))}; choose one with --vector_field"
             )
-        reasons = {
-            name: self._reason(name) or ("beside a vector" if arrays else None)
-            for name in open_
-            if name not in arrays
-        }
+        if arrays:
+            reasons |= {name: "beside a vector" for name in open_ if name not in arrays}
         return settled | {name: reason for name, reason in reasons.items() if reason}
 
-    def _reason(self, name: str) -> str | None:
-        if self._kinds[name] not in (Kind.NUMBER, Kind.VECTOR):
-            return self._kinds[name].value
-        if self._kinds[name] is Kind.NUMBER and name in self._stored_as_text:
-            return Kind.TEXT.value
+    def reason(self, name: str) -> str | None:
+        """Why the column is no feature, if it is none."""
+        kind, words = self.kinds[name], self._words[name]
+        if name in self._envelope:
+            return "in the envelope"
+        if kind not in (Kind.NUMBER, Kind.VECTOR, Kind.UNREAD):
+            return kind.value
         if self._is_id(name):
             return "an id"
         if self._is_time(name):
             return Kind.TIME.value
-        if _LABEL.fullmatch(name):
+        if names.LABEL.fullmatch(words):
             return "a label"
-        return "a row counter" if _INDEX.fullmatch(name) or self._counts_rows(name) else None
+        if kind is not Kind.NUMBER:
+            return None
+        column = self.columns[name]
+        if self._is_whole and len(self._numbers(name)) < RARE_SHARE * len(column):
+            return RARE if len(self._numbers(name)) else Kind.EMPTY.value
+        is_text_by_type = name in self._stored_as_text and most_match(column, r"^\d+$")
+        if is_text_by_type and (self._by_name_only or _are_codes(column)):
+            return Kind.TEXT.value
+        if names.BOOKKEEPING.fullmatch(words) and self._is_whole_numbers(name):
+            return "a counter or a version"
+        is_index = names.INDEX.fullmatch(words) or self._counts_rows(name)
+        return "a row counter" if is_index else "the index" if name in self._index else None
 
     def _numbers(self, name: str) -> np.ndarray:
-        values = numbers(self._columns[name], decimal_comma=self._decimal_comma)[0]
-        return values[np.isfinite(values)]
+        if name not in self._parsed:
+            values = numbers(self.columns[name])[0]
+            self._parsed[name] = values[np.isfinite(values)]
+        return self._parsed[name]
+
+    def _is_whole_numbers(self, name: str) -> bool:
+        return not (self._numbers(name) % 1).any()
 
     def _is_id(self, name: str) -> bool:
         """An "index" with decimals is a measurement, whatever its name."""
-        if not _ID.fullmatch(name) or self._kinds[name] is Kind.VECTOR:
+        kind, words = self.kinds[name], self._words[name]
+        if names.ID.fullmatch(words):
+            return kind is not Kind.VECTOR and (
+                kind is not Kind.NUMBER or self._is_whole_numbers(name)
+            )
+        if kind is not Kind.NUMBER or self._by_name_only or not names.LIKE_AN_ID.fullmatch(words):
             return False
-        return (
-            self._by_name_only
-            or self._kinds[name] is not Kind.NUMBER
-            or not (self._numbers(name) % 1).any()
-        )
+        values = self._numbers(name)
+        are_distinct = len(np.unique(values)) == len(values) >= _ROWS_THAT_SHOW_A_PATTERN
+        return are_distinct and self._is_whole_numbers(name)
 
     def _is_time(self, name: str) -> bool:
         """A "response time" is a measurement, unless it is large enough to count from 1970."""
-        if self._kinds[name] is Kind.NUMBER and _TIME.fullmatch(name):
+        if self.kinds[name] is Kind.NUMBER and names.TIME.fullmatch(words := self._words[name]):
             values = np.abs(self._numbers(name))
-            spreadsheet_days = (values > 30_000) & (values < 60_000)
-            return bool(
-                (values > 1e8).all() or (spreadsheet_days.all() and "time" not in name.lower())
-            )
-        return self._kinds[name] is Kind.TIME
+            values = values[values > 0]  # Zero stands for "never".
+            are_spreadsheet_days = ((values > 30_000) & (values < 60_000)).all()
+            is_date = are_spreadsheet_days and re.search("(date|created|updated|at)$", words)
+            return bool(len(values) and ((values > 1e8).all() or is_date))
+        return self.kinds[name] is Kind.TIME
 
     def _counts_rows(self, name: str) -> bool:
-        if self._by_name_only or self._kinds[name] is not Kind.NUMBER:
+        """A counter may start again in each file, so its first rows are judged too."""
+        if self._by_name_only:
             return False
         values = self._numbers(name)
-        if len(values) < 10 or (values % 1).any():
+        if len(values) < _ROWS_THAT_SHOW_A_PATTERN or (values % 1).any():
             return False
-        steps = np.diff(np.sort(values))
         # Rows lost from the sample leave holes in a counter, but few.
-        return bool(steps.min() > 0 and np.mean(steps == steps.min()) > 0.9)
+        return any(
+            steps.min() > 0 and np.mean(steps == steps.min()) > 0.9
+            for steps in (np.diff(np.sort(rows)) for rows in (values, values[:SAMPLE_ROWS]))
+        )
+
+
+def _is_ordered(values: np.ndarray) -> bool:
+    """Whether they go one way, from each to the next or on the whole."""
+    if len(values) < _ROWS_THAT_SHOW_A_PATTERN:
+        return True
+    steps = np.diff(values)
+    if min(np.mean(steps > 0), np.mean(steps < 0)) < 0.2:
+        return True
+    return bool(abs(np.corrcoef(values.argsort(), np.arange(len(values)))[0, 1]) > 0.7)
+
+
+def _are_codes(column: pa.Array) -> bool:
+    """Whether digits stored as text are all of one length, as postal codes are, or start with 0."""
+    shortest, longest = (end.as_py() for end in pc.min_max(pc.binary_length(column)).values())
+    has_zeros = pc.any(pc.match_substring_regex(column, r"^0\d")).as_py()
+    return bool(shortest == longest or has_zeros)

@@ -6,7 +6,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from subflock.io.columns.values import is_list, is_number, is_text, numbers, vectors
+from subflock.io.columns.numbers import numbers
+from subflock.io.columns.values import is_list, is_number, is_text, most_match
+from subflock.io.columns.vectors import is_packed, packed_type, vectors
+
+_VALUES_JUDGED = 1000
+_SHORTEST_PACKED = 32  # Bytes or letters. Shorter ones look like floats by chance.
+_FEW = 20  # A column with up to this many distinct values holds categories, such as "36 months".
+_NUMBER = r"[-+]?\.?\d[-+.\deE]*"
+_VECTOR = rf"^\s*(([A-Za-z][\w.]*)?[\[{{(]\s*)+{_NUMBER}\)?[\s,;:]|^\s*({_NUMBER}[\s,;]+){{8}}"
+# A number with a unit or a bound, such as 12.5kg, 3 km, 250ms or <0.01, but not 12A or 3rd.
+_QUANTITY = (
+    r"^\s*([<>~≤≥]\s*[-+]?[\d.,]+|[-+]?(\d+[.,]\d+\s?|\d[\d.,]*\s)[^\d\s.,:_-]{1,6}"
+    r"|[-+]?\d+([a-mµ][a-z]{1,2}|[°KM]\S?))\s*$"
+)
 
 
 class Kind(Enum):
@@ -15,32 +28,53 @@ class Kind(Enum):
     TIME = "timestamp"
     TEXT = "text"
     EMPTY = "no values"
+    UNREAD = "numbers in a form that cannot be read"
     OTHER = "not numbers"
 
 
-def kind_of(column: pa.Array, *, decimal_comma: bool = False) -> Kind:
+def kind_of(column: pa.Array) -> Kind:
     """Text is a number or a vector if most of its values are; the rest will be rejected."""
-    if is_number(column.type):
-        return Kind.NUMBER if column.null_count < len(column) else Kind.EMPTY
-    if pa.types.is_temporal(column.type):
-        return Kind.TIME
     if column.null_count == len(column):
         return Kind.EMPTY
-    if is_list(column.type):
-        found = vectors(column)
-        return (
-            Kind.VECTOR if 2 * len(found.faults) < np.count_nonzero(found.lengths) else Kind.OTHER
-        )
-    if not is_text(column.type):
-        return Kind.OTHER
-    values, faults = numbers(column, decimal_comma=decimal_comma)
-    read = np.count_nonzero(~np.isnan(values))
-    if read >= len(faults):
-        return Kind.NUMBER if read else Kind.EMPTY
-    for kind, form in [
-        (Kind.VECTOR, r"^\s*[\[{(]\s*[-+.\d][-+.\deE]*[\s,;]"),
-        (Kind.TIME, r"^\s*\d{4}-\d\d-\d\d"),
-    ]:
-        if 2 * pc.sum(pc.match_substring_regex(column, form)).as_py() > len(faults):
-            return kind
-    return Kind.TEXT
+    if is_number(column.type) or pa.types.is_duration(column.type):
+        return Kind.NUMBER
+    if pa.types.is_temporal(column.type):
+        return Kind.TIME
+    column = column.filter(pc.not_equal(column, "")) if is_text(column.type) else column.drop_null()
+    column = column[:: -(-len(column) // _VALUES_JUDGED) or 1]
+    if is_list(column.type) or pa.types.is_struct(column.type):
+        return _kind_of_lists(column)
+    if is_text(column.type) and (kind := _kind_of_text(column)) is not Kind.TEXT:
+        return kind
+    is_long = is_packed(column) and pc.max(pc.binary_length(column)).as_py() >= _SHORTEST_PACKED
+    if is_long and (stored := packed_type(column)):
+        return Kind.VECTOR if stored == "float32" else Kind.UNREAD
+    return Kind.TEXT if is_text(column.type) else Kind.OTHER
+
+
+def _kind_of_lists(column: pa.Array) -> Kind:
+    found = vectors(column)
+    if 2 * len(found.faults) < np.count_nonzero(found.lengths):
+        return Kind.VECTOR
+    innermost = column.type
+    while is_list(innermost):
+        innermost = innermost.value_type
+    return (
+        Kind.UNREAD if pa.types.is_floating(innermost) or innermost == column.type else Kind.OTHER
+    )
+
+
+def _kind_of_text(column: pa.Array) -> Kind:
+    values, faults = numbers(column)
+    read = values[~np.isnan(values)]
+    if len(read) >= len(faults):
+        return Kind.NUMBER if len(read) else Kind.EMPTY
+    unread = column.take(list(faults))
+    if most_match(unread, _VECTOR):
+        return Kind.VECTOR
+    if most_match(unread, r"^\s*\d{4}-\d\d-\d\d"):
+        return Kind.TIME
+    if len(unread.unique()) > _FEW:
+        return Kind.UNREAD if most_match(unread, _QUANTITY) else Kind.TEXT
+    # Many numbers among a few words, such as "below the limit", are measurements.
+    return Kind.UNREAD if len(np.unique(read)) > _FEW else Kind.TEXT

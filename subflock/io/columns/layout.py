@@ -1,27 +1,28 @@
 """A settled choice of columns, which turns any table that has them into a block."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from subflock.io.columns.kept import as_kept
+from subflock.io.columns.numbers import decimal_mark, numbers
+from subflock.io.columns.times import times
 from subflock.io.columns.values import (
     Faults,
     flattened,
     is_number,
     keys,
-    numbers,
     precision_for,
     spells_integers,
-    times,
-    vectors,
     whole,
 )
+from subflock.io.columns.vectors import vectors
 from subflock.io.formats.base import BARE, Chunk, Wanted
-from subflock.models.block import Block, Reject, default_names, wrong_width
+from subflock.models.block import Block, Reject, default_names
 from subflock.models.errors import InputError
+from subflock.wording import by_reason, listed
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -38,6 +39,11 @@ class Layout:
     kept: dict[str, str | None] = field(default_factory=dict)  # Copied out, as these types.
     typical: np.ndarray | None = None  # Set if rows with gaps are kept.
     left_out: dict[str, str] = field(default_factory=dict)  # With the reasons.
+    decimal_comma: bool = False
+    # What was guessed from some of the rows, and is checked against the others.
+    is_mark_open: bool = False  # No value has shown the decimal mark yet.
+    expects_few_gaps: bool = False
+    ignored: list[str] | None = None  # If set, any column but these may turn out to be a feature.
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
@@ -63,7 +69,33 @@ class Layout:
         texts = dict.fromkeys(name for name in roles if name is not None)
         others = [name for name, width in self.features.items() if width]
         numbers = [name for name in self.scalars if name not in texts]
-        return Wanted(numbers, list(dict.fromkeys([*others, *texts])))
+        return Wanted(
+            numbers, list(dict.fromkeys([*others, *texts])), self.decimal_comma, self.ignored
+        )
+
+    def describe(self) -> str:
+        """The choice, for people."""
+        used = [
+            name if width is None else f"{name or 'vectors'} ({width} values)"
+            for name, width in self.features.items()
+        ]
+        lines = [f"Using {listed(used)}."]
+        if groups := [
+            f"{listed(names)} ({why})" for why, names in by_reason(self.left_out).items()
+        ]:
+            lines.append(f"Leaving out {'; '.join(groups)}.")
+        if self.typical is not None:
+            lines.append(
+                "Any rows with empty cells are kept, and judged on their other columns (--missing)."
+            )
+        return "\n".join(lines)
+
+    def keeping_gaps(self, values: np.ndarray) -> "Layout":
+        """The same, but rows with gaps are kept. `values` show what is typical of each column."""
+        if not isinstance(values, np.ndarray) or not len(values):
+            values = np.zeros((1, len(self.columns)))
+        typical = np.ma.median(np.ma.masked_invalid(values), axis=0).filled(0)
+        return replace(self, typical=typical, expects_few_gaps=False)
 
     def to_block(self, chunk: Chunk, file: str | None = None) -> tuple[Block, list[Reject]]:
         """The chunk's rows, less those with a value that is not what its column should hold."""
@@ -78,6 +110,13 @@ class Layout:
                 else "unlike the first file, it has named columns"
             )
         faults: Faults = {}
+        scalars, decimal_comma = table.select(self.scalars), self.decimal_comma
+        are_typed = all(map(is_number, set(scalars.schema.types)))
+        if self.is_mark_open and not are_typed:
+            mark = decimal_mark(
+                {name: whole(scalars[name]) for name in self.scalars}, chunk.delimiter
+            )
+            decimal_comma = mark == "," if mark else decimal_comma
 
         def noting(name: str, found: tuple[np.ndarray, Faults]) -> np.ndarray:
             for row, fault in found[1].items():
@@ -88,21 +127,16 @@ class Layout:
             column = whole(table[name])
             return noting(
                 name,
-                _matrix(column, width)
+                vectors(column).matrix(width)
                 if width
-                else numbers(column, decimal_comma=chunk.decimal_comma),
+                else numbers(column, decimal_comma=decimal_comma),
             )
 
-        scalars = table.select(self.scalars)
-        if (
-            len(table)
-            and len(self.scalars) == len(self.features)
-            and all(map(is_number, set(scalars.schema.types)))
-        ):
+        if len(table) and len(self.scalars) == len(self.features) and are_typed:
             values = _transposed(scalars)
         else:
             parts = [read(name, width) for name, width in self.features.items()]
-            values = parts[0] if len(parts) == 1 and parts[0].ndim == 2 else np.column_stack(parts)
+            values = parts[0] if len(parts) == 1 and parts[0].ndim == 2 else _side_by_side(parts)
         block = Block(
             values,
             self.block_columns,
@@ -116,10 +150,10 @@ class Layout:
             keys=noting(self.key_field, keys(whole(table[self.key_field])))
             if self.key_field
             else None,
-            extras=self._extras(table, chunk.decimal_comma),
+            extras=self._extras(table, decimal_comma),
             typical=self.typical,
         )
-        if self.typical is not None:
+        if self.typical is not None and isinstance(values, np.ndarray):
             for row in np.flatnonzero(np.isnan(values).all(axis=1)).tolist():
                 faults.setdefault(row, "every value is missing")
         bad = np.zeros(len(block), np.bool_)
@@ -162,18 +196,7 @@ def _transposed(table: pa.Table) -> np.ndarray:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def _matrix(column: pa.Array, width: int) -> tuple[np.ndarray, Faults]:
-    values, lengths, faults = vectors(column)
-    fits = lengths == width
-    if fits.all():
-        return values.reshape(len(column), width), faults
-    matrix = np.full((len(column), width), np.nan, values.dtype)
-    matrix[fits] = values[np.repeat(fits, lengths)].reshape(-1, width)
-    for row in np.flatnonzero(~fits).tolist():
-        faults.setdefault(
-            row,
-            wrong_width(lengths[row], width).removeprefix("the row ")
-            if lengths[row]
-            else "is missing or empty",
-        )
-    return matrix, faults
+def _side_by_side(parts: list[np.ndarray]) -> np.ndarray:
+    if not all(isinstance(part, np.ndarray) for part in parts):
+        raise InputError("a wide sparse vector is clustered alone; name it with --vector_field")
+    return np.column_stack(parts)

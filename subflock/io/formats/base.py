@@ -1,8 +1,8 @@
 """What every format offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +34,6 @@ class Chunk:
     rows: np.ndarray
     rejects: list[Reject] = field(default_factory=list)
     untyped: bool = False  # Whether text that looks like a number is one, and not a postal code.
-    decimal_comma: bool = False
     delimiter: str = ""  # Of delimited text, whose customary decimal mark goes with it.
 
     @classmethod
@@ -46,17 +45,22 @@ Task = Callable[[], Chunk]
 
 
 class Wanted(NamedTuple):
-    """Columns by dotted path. Knowing which are numbers lets text be parsed in one go."""
+    """Columns by dotted path. Knowing which are numbers lets text be parsed in one go.
+
+    If `ignored` is set, every column that it does not name is wanted too.
+    """
 
     numbers: Sequence[str]
     others: Sequence[str]
     decimal_comma: bool = False
+    ignored: Collection[str] | None = None
 
     def among(self, names: Sequence[str]) -> list[str]:
         """The top-level columns that hold the wanted ones."""
         paths = {*self.numbers, *self.others}
         parents = {path[:end] for path in paths for end, letter in enumerate(path) if letter == "."}
-        return [name for name in names if name in paths or name in parents]
+        ignored = {*(names if self.ignored is None else self.ignored)} - paths - parents
+        return [name for name in names if name not in ignored]
 
 
 class Reader(ABC):
@@ -70,7 +74,7 @@ class Reader(ABC):
 
     @abstractmethod
     def tasks(self, span: Span, wanted: Wanted | None) -> Iterator[Task]:
-        """Decoding jobs, which may run side by side. With nothing wanted: all columns, few rows."""
+        """Decoding jobs, which may run side by side. With nothing wanted: all columns."""
 
     def cut(self, pieces: int) -> list[Span]:
         """Up to this many spans that cover the file."""
@@ -83,7 +87,8 @@ class Reader(ABC):
     def sample(self) -> Chunk:
         """The first rows."""
         for task in self.tasks(Span(), None):
-            return task()
+            chunk = task()
+            return replace(chunk, table=chunk.table[:SAMPLE_ROWS], rows=chunk.rows[:SAMPLE_ROWS])
         return Chunk.whole(pa.table({}), 0)
 
 

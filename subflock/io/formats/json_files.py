@@ -22,6 +22,7 @@ from subflock.models.errors import InputError
 from subflock.models.kernels.compiling import kernel
 
 _QUOTE, _BACKSLASH, _COMMA, _OPEN, _CLOSE, _NEWLINE, _RETURN, _SPACE = b'"\\,[]\n\r '
+_DOCUMENT = "this is one JSON document, not rows; give one object a line, or an array of them"
 
 
 class JsonLinesReader(LineReader):
@@ -29,9 +30,7 @@ class JsonLinesReader(LineReader):
 
     def __init__(self, text: Text) -> None:
         if re.match(r"\s*\{\s*\n", text.head):
-            raise InputError(
-                "this is a JSON object over many lines; give one object a line, or an array of them"
-            )
+            raise InputError(_DOCUMENT)
         super().__init__(text, Syntax(comment=ord("#")))
 
     @cached_property
@@ -42,6 +41,8 @@ class JsonLinesReader(LineReader):
         if wanted and (table := self._decode_regular(lines, wanted)):
             return Chunk(table, lines.rows)
         records = [_parsed(lines.record(index)) for index in range(len(lines.starts))]
+        if len(records) == 1 and lines.ends_file and not lines.first_row:
+            _require_row(records[0])
         chunk = chunk_of(records, lines.rows.tolist(), wanted)
         chunk.rejects = [
             reject._replace(record=shown(lines.record((reject.row or 0) - lines.first_row)))
@@ -61,12 +62,28 @@ class JsonLinesReader(LineReader):
         if BARE in types:
             data = b'{"":' + data[:-1].replace(b"\n", b'}\n{"":') + b"}"
         reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1)
-        parsing = pyarrow.json.ParseOptions(pa.schema(types), unexpected_field_behavior="ignore")
+        others = "ignore" if wanted.ignored is None else "infer"
+        parsing = pyarrow.json.ParseOptions(pa.schema(types), unexpected_field_behavior=others)
         try:
             table = pyarrow.json.read_json(io.BytesIO(data), reading, parsing)
         except pa.ArrowException:
             return None
         return table if len(table) == len(lines.starts) else None
+
+
+def _require_row(record: Any) -> None:
+    """A file's only object may be a whole document, which must not pass for one row."""
+    fields = record if isinstance(record, dict) else {}
+    tables = [
+        name
+        for name, value in fields.items()
+        if (isinstance(value, list) and len(value) > 1 and isinstance(value[0], dict | list))
+        or (isinstance(value, dict) and len(value) > 1 and all(map(str.isdigit, value)))
+    ]
+    # Columns as lists, or vectors or rows under their names.
+    nested = [value for value in fields.values() if isinstance(value, dict | list) and value]
+    if tables or len(nested) == len(fields) > 1:
+        raise InputError(_DOCUMENT + "".join(f", such as those in {name!r}" for name in tables[:1]))
 
 
 def _parsed(line: bytes) -> Any:

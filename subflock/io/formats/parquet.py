@@ -10,7 +10,6 @@ import pyarrow.parquet as pq
 
 from subflock.io.formats.base import (
     CHUNK_BYTES,
-    SAMPLE_ROWS,
     Chunk,
     Reader,
     Span,
@@ -64,7 +63,6 @@ class ParquetReader(Reader):
                 yield partial(self._read_group, index, columns, first_row)
                 continue
             batch_rows = max(1, group.num_rows * CHUNK_BYTES // size)
-            batch_rows = batch_rows if wanted else min(batch_rows, SAMPLE_ROWS)
             with self._open() as file:
                 for batch in file.iter_batches(batch_rows, [index], columns):
                     yield partial(Chunk.whole, pa.Table.from_batches([batch]), first_row)

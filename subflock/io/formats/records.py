@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields as fields_of
+from dataclasses import is_dataclass
 from datetime import date
 from decimal import Decimal
 from typing import Any
@@ -11,12 +13,14 @@ import numpy as np
 import orjson
 import pyarrow as pa
 
+from subflock.io.columns.values import is_spark_vector
 from subflock.io.formats.base import BARE, MIXED, Chunk, Wanted
 from subflock.models.block import Reject
 from subflock.models.errors import InputError
 
 MAX_DEPTH = 64
 _SHOWN_BYTES = 1 << 16
+_SCALARS = {float, int, bool, str, bytes, type(None)}
 
 
 def parse_json(data: bytes) -> Any:
@@ -45,13 +49,13 @@ def chunk_of(records: Sequence[Any], rows: Sequence[int], wanted: Wanted | None)
             kept.append(row)
         except InputError as error:
             rejects.append(Reject(str(error), row=int(row)))
-    names = (
-        [*wanted.numbers, *wanted.others]
-        if wanted
-        else [name for record in flat for name in record]
-    )
+    names = [*wanted.numbers, *wanted.others] if wanted else []
+    if not wanted:
+        names = [name for record in flat for name in record]
+    elif wanted.ignored is not None:
+        names += sorted(set().union(*flat) - {*wanted.ignored}, key=str)
     columns = {
-        name: _column([record.get(name) for record in flat]) for name in dict.fromkeys(names)
+        name: column_of([record.get(name) for record in flat]) for name in dict.fromkeys(names)
     }
     return Chunk(pa.table(columns), np.array(kept, np.int64), rejects, untyped=True)
 
@@ -61,24 +65,45 @@ def flatten(record: Any) -> Mapping[str, Any]:
         raise record
     if isinstance(record, list | np.ndarray):
         return {BARE: record}
-    if not isinstance(record, Mapping):
+    if (fields := _fields(record)) is None:
         raise InputError(f"expected an object or an array of numbers, not {record!r:.40}")
-    if dict in set(map(type, record.values())):
-        return dict(_leaves(record, "", MAX_DEPTH))
-    return record
+    if _SCALARS.issuperset(map(type, fields.values())):
+        return fields
+    return dict(_leaves(fields, "", MAX_DEPTH))
+
+
+def has_fields(kind: type) -> bool:
+    """Whether this is a mapping, a named tuple, one of Beam's rows or a dataclass."""
+    return issubclass(kind, Mapping) or hasattr(kind, "_asdict") or is_dataclass(kind)
+
+
+def _fields(value: Any) -> Mapping[str, Any] | None:
+    if type(value) is dict or isinstance(value, Mapping):
+        return value
+    if hasattr(value, "_asdict"):
+        return value._asdict()
+    if is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in fields_of(value)}
+    return None
 
 
 def _leaves(record: Mapping[str, Any], prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
     if not depth:
         raise InputError(f"fields are nested more than {MAX_DEPTH} deep")
-    for name, value in record.items():
-        if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{name}.", depth - 1)
-        else:
+    for name, given in record.items():
+        is_batch_of_one = type(given) is list and len(given) == 1 and type(given[0]) in (dict, list)
+        value = given[0] if is_batch_of_one else given
+        if type(value) in _SCALARS or type(value) is list or (inner := _fields(value)) is None:
             yield f"{prefix}{name}", value
+        elif is_spark_vector(inner):
+            yield f"{prefix}{name}.values", inner
+        elif len(inner) == 1 and str(tag := next(iter(inner))).startswith("$number"):
+            yield f"{prefix}{name}", inner[tag]  # MongoDB tags each number with its own type.
+        else:
+            yield from _leaves(inner, f"{prefix}{name}.", depth - 1)
 
 
-def _column(values: list[Any]) -> pa.Array:
+def column_of(values: list[Any]) -> pa.Array:
     """Values of one type keep it. A mixture becomes `MIXED` text, to be read value by value."""
     first = next((value for value in values if value is not None), None)
     is_vector = isinstance(first, list) and bool(first) and type(first[0]) in (int, float)
