@@ -10,7 +10,7 @@ import pyarrow.csv
 
 from subflock.io.formats.base import Chunk, Wanted
 from subflock.io.formats.dialect import find_dialect
-from subflock.io.formats.lines import LineReader, Lines, Text, split_records
+from subflock.io.formats.lines import LineReader, Lines, Text
 from subflock.io.formats.records import shown
 from subflock.models.block import Reject, default_names
 
@@ -28,8 +28,6 @@ class DelimitedReader(LineReader):
 
     def _decode(self, lines: Lines, wanted: Wanted | None) -> Chunk:
         names, rows = self._dialect.names, lines.rows
-        if self._dialect.delimiter == " ":
-            lines = self._with_single_spaces(lines)
         faults = {
             bad: f"the row has {lines.fields[bad]} fields where {len(names)} are expected"
             for bad in np.flatnonzero(lines.fields != len(names)).tolist()
@@ -42,18 +40,17 @@ class DelimitedReader(LineReader):
         ]
         good = np.delete(np.arange(len(rows)), list(faults))
         columns = wanted.among(names) if wanted else list(names)
-        data = lines.joined(good)
+        data = lines.as_csv(good, self._syntax)
         table = self._parse_numbers(data, wanted) if wanted and columns else None
         if table is None or len(table) != len(good):
             table = self._parse_text(data, columns)
-        return Chunk(
-            table, rows[good], rejects, untyped=True, decimal_comma=self._dialect.decimal_comma
-        )
+        return Chunk(table, rows[good], rejects, untyped=True, delimiter=self._dialect.delimiter)
 
     def _parse_numbers(self, data: bytes, wanted: Wanted) -> pa.Table | None:
         """The quick way, which gives up unless every number is plainly written."""
         dialect, numbers = self._dialect, set(wanted.numbers)
-        if dialect.escape and dialect.escape.encode() in data:
+        # Beside decimal commas a point groups thousands, but polars would take it for a decimal mark.
+        if wanted.decimal_comma and b"." in data:
             return None
         try:
             frame = pl.read_csv(
@@ -63,8 +60,7 @@ class DelimitedReader(LineReader):
                     name: pl.Float64 if name in numbers else pl.String for name in dialect.names
                 },
                 separator=dialect.delimiter,
-                quote_char=dialect.quote,
-                decimal_comma=dialect.decimal_comma,
+                decimal_comma=wanted.decimal_comma,
             )
         except pl.exceptions.PolarsError:
             return None
@@ -78,29 +74,10 @@ class DelimitedReader(LineReader):
         if not data or not columns:
             return pa.schema(types).empty_table()
         return pyarrow.csv.read_csv(
-            io.BytesIO(data.decode(errors="replace").encode()),
+            io.BytesIO(data),
             pyarrow.csv.ReadOptions(
-                use_threads=False, block_size=3 * len(data), column_names=dialect.names
+                use_threads=False, block_size=len(data) + 1, column_names=dialect.names
             ),
-            pyarrow.csv.ParseOptions(
-                delimiter=dialect.delimiter,
-                quote_char=dialect.quote,
-                escape_char=dialect.escape or False,
-                newlines_in_values=True,
-            ),
+            pyarrow.csv.ParseOptions(delimiter=dialect.delimiter, newlines_in_values=True),
             pyarrow.csv.ConvertOptions(column_types=types, include_columns=columns),
         )
-
-    def _with_single_spaces(self, lines: Lines) -> Lines:
-        """Squeezes runs of spaces, and joins up a trailing label that has spaces in it."""
-        text = pl.Series(
-            [lines.record(index).decode(errors="replace") for index in range(len(lines.starts))]
-        )
-        text = text.str.strip_chars().str.replace_all(r"[ \t]{2,}|\t", " ")
-        tidy = split_records("\n".join([*text, ""]).encode(), self._syntax._replace(comment=-1))[0]
-        width = len(self._dialect.names)
-        for index in np.flatnonzero(tidy.fields > width).tolist():
-            *front, label = text[index].split(" ", width - 1)
-            if label[0].isalpha():
-                text[index] = " ".join([*front, label.replace(" ", "\xa0")])
-        return split_records("\n".join([*text, ""]).encode(), self._syntax._replace(comment=-1))[0]

@@ -6,6 +6,7 @@ from subflock.io.formats.arrays import FvecsReader, NpyReader
 from subflock.io.formats.avro import AvroReader
 from subflock.io.formats.base import Reader
 from subflock.io.formats.delimited import DelimitedReader
+from subflock.io.formats.dialect import NUMBER, word_vector_dialect
 from subflock.io.formats.files import open_decompressed, open_raw
 from subflock.io.formats.json_files import JsonArrayReader, JsonLinesReader
 from subflock.io.formats.lines import Text
@@ -27,6 +28,12 @@ _REFUSED = {
 } | dict.fromkeys(_BINARY, "binary formats are read only uncompressed; decompress it first")
 # One array or object on the first line, and another on the next or nothing more.
 _JSON_LINES = re.compile(r"\s*(\{.*|\[[^{\[\n]*\][ \t\r]*(\n|$))")
+# A label or several, perhaps a query, then pairs of index and value. A row of zeros has no pairs.
+_LIBSVM = re.compile(
+    rf"(?:\s*+(?:#.*+|{NUMBER}[ \t\r]*\n))*+"
+    rf"\s*+(?:{NUMBER}(?:,{NUMBER})*+[ \t]++)?(?:qid:\w++[ \t]++)?"
+    rf"(?:\d++:{NUMBER}[ \t]*+)++(?:#.*+)?(?:[\r\n]|$)"
+)
 
 
 def open_reader(path: str) -> Reader:
@@ -43,6 +50,13 @@ def open_reader(path: str) -> Reader:
         if head.startswith(magic):
             raise InputError(reason)
     text = Text.of(path)
+    if _LIBSVM.match(text.head):
+        raise InputError(
+            "LIBSVM (SVMlight) is not supported; load it with scikit-learn's load_svmlight_file,"
+            " and save it as Parquet or .npy"
+        )
+    if word_vector_dialect(text.head):  # Its first token may be a bracket.
+        return DelimitedReader(text)
     start = re.sub(r"\A(\s*(#|//|```).*)+", "", text.head)
     if _JSON_LINES.match(start):
         return JsonLinesReader(text)

@@ -1,26 +1,29 @@
 """Finds how a delimited file is written, and where among its titles and comments the table is."""
 
 import csv
+import io
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
 
 from subflock.io.columns.kinds import Kind, kind_of
-from subflock.io.formats.lines import NONE, Lines, Syntax, split_records
+from subflock.io.formats.lines import Lines, Syntax, split_records
+from subflock.io.formats.scanning import NONE
 from subflock.models.block import check_width, default_names
 from subflock.models.errors import InputError
 
 _DELIMITERS = [",", ";", "\t", "|", " "]
 _LINES_LOOKED_AT = 60
 _QUOTED = re.compile(r'(?<![^,;|\t\n])"(?:[^"]++|"")*+"(?![^,;|\t\r\n])')
+_SINGLE_QUOTED = re.compile(r"(?<![^,;|\t\n ])'[^'\n]++'(?![^,;|\t\n ])")
 _SNIFFED_CHARACTERS = 20_000
-_DECIMAL_COMMA = re.compile(
-    r"[-+]?\d*,(\d{1,2}|\d{4,})([eE][-+]?\d+)?|[-+]?(0|\d{4,}),\d+|[-+]?\d{1,3}(\.\d{3})+,\d+"
-)
-_AMBIGUOUS_COMMA = re.compile(r"[-+]?\d{1,3},\d{3}")
-_DECIMAL_POINT = re.compile(r"[-+]?[\d,]*\.(\d{1,2}|\d{4,})|[-+]?0\.\d+")
+NUMBER = r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?"
+_WORD_VECTOR = re.compile(rf"([^ \t]++)((?: {NUMBER}){{2,}}+) *")
+# What a table has in front more often than a vocabulary: a number, a date, quoted text, other fields.
+_NOT_A_WORD = re.compile(rf'[-+.]*\d.*|".+"|.+[,;|]\W?{NUMBER}|(?i:nan?)')
 
 
 @dataclass(frozen=True)
@@ -33,44 +36,65 @@ class Dialect:
     comment: str = "#"
     names: tuple[str, ...] = ()
     data_start: int = 0
-    decimal_comma: bool = False
 
     @property
     def syntax(self) -> Syntax:
         marks = (self.delimiter, self.quote, self.escape, self.comment)
-        syntax = Syntax(*(ord(mark) if mark else NONE for mark in marks))
-        countable = len(self.names) > 1 and self.delimiter != " "
-        return syntax._replace(fields=len(self.names)) if countable else syntax
+        return Syntax(*(ord(mark) if mark else NONE for mark in marks), len(self.names) or NONE)
 
-    def cells(self, record: bytes) -> list[str]:
-        text = record.decode(errors="replace")
-        text = text.replace("\t", " ").strip() if self.delimiter == " " else text
-        reader = csv.reader(
-            [text],
-            delimiter=self.delimiter,
-            quotechar=self.quote,
-            escapechar=self.escape or None,
-            skipinitialspace=True,
-        )
-        return [cell.strip() for cell in next(reader, [])]
+    def records(self, data: bytes) -> tuple[Lines, list[list[str]]]:
+        """The first records, and the cells of each."""
+        lines = split_records(data + b"\n", self.syntax, _LINES_LOOKED_AT)[0]
+        text = lines.as_csv(np.arange(len(lines.starts)), self.syntax).decode()
+        rows = csv.reader(io.StringIO(text, newline=""), delimiter=self.delimiter)
+        return lines, [[cell.strip() for cell in cells] for cells in rows if cells]
 
 
 def find_dialect(head: str) -> Dialect:
     csv.field_size_limit(1 << 30)
     if re.match(r"(\s*%.*\n)*\s*@relation\b", head, re.IGNORECASE):
         return _arff_dialect(head)
-    dialect = _sniff(head)
-    lines = split_records(head.encode() + b"\n", dialect.syntax, _LINES_LOOKED_AT)[0]
-    records = [dialect.cells(lines.record(index)) for index in range(len(lines.starts))]
-    if not records:
-        raise InputError("the file has no rows, or opens a quote that never closes")
-    width, first = _table_extent(records, ragged=dialect.delimiter == " ")
+    return word_vector_dialect(head) or _with_header(_sniff(head), head.encode())
+
+
+def word_vector_dialect(head: str) -> Dialect | None:
+    """GloVe, word2vec and fastText write any token as it is, so nothing quotes or comments."""
+    counts = re.match(r"\d+ (\d+) *\r?\n", head)
+    start = counts.end() if counts else 0
+    lines = [
+        line.rstrip("\r") for line in head[start:].split("\n", _LINES_LOOKED_AT)[:_LINES_LOOKED_AT]
+    ]
+    first = _WORD_VECTOR.fullmatch(lines[0])
+    if not first or _numbers_its_columns(lines[0].split()):
+        return None
+    width = first[2].count(" ")
+    rows = [row for row in map(_WORD_VECTOR.fullmatch, lines) if row and row[2].count(" ") == width]
+    words = {row[1] for row in rows if not _NOT_A_WORD.fullmatch(row[1])}
+    # After the line of counts, tokens may all be numbers, as those of a graph's nodes are.
+    if int(counts[1]) != width if counts else 2 * len(words) <= sum(map(bool, lines)):
+        return None
     check_width(width)
+    return Dialect(" ", "", "", "", ("id", *default_names(width)), start)
+
+
+def _with_header(dialect: Dialect, head: bytes) -> Dialect:
+    lines, records = dialect.records(head)
+    if not records:
+        raise InputError("the file has no rows")
+    ragged = dialect.delimiter == " "
+    width = _table_width(records, ragged=ragged)
+    check_width(width)
+    if not ragged:  # The width tells more of the stray quotes from real ones.
+        lines, records = replace(dialect, names=default_names(width)).records(head)
+    first = _first_record(records, width, ragged=ragged)
     body = [cells for cells in records[first + 1 :] if len(cells) >= width] or [records[first]]
-    dialect = replace(dialect, decimal_comma=_has_decimal_commas(body, dialect.delimiter))
-    if _is_header(records[first], body, dialect.decimal_comma):
+    if _is_header(records[first], body):
         return replace(dialect, names=_distinct(records[first]), data_start=int(lines.stops[first]))
-    names = _commented_header(lines, first, dialect, width) or default_names(width)
+    names = (
+        _commented_header(lines, first, dialect, width)
+        or _uneven_header(lines, records, first, dialect, width)
+        or default_names(width)
+    )
     return replace(dialect, names=names, data_start=int(lines.starts[first]))
 
 
@@ -89,12 +113,12 @@ def _sniff(head: str) -> Dialect:
     found = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS)
     if found is None:
         raise InputError("cannot tell what separates the columns; save the file as plain CSV")
-    quote = found.quotechar if found.quotechar in ('"', "'") else '"'
+    # Apostrophes are far more common than fields in single quotes.
+    quote = "'" if found.quotechar == "'" and _SINGLE_QUOTED.search(sample) else '"'
     return Dialect(found.delimiter or ",", quote, "\\" if found.escapechar == "\\" else "")
 
 
-def _table_extent(records: list[list[str]], *, ragged: bool) -> tuple[int, int]:
-    """The table's width, and its first record: titles above it are narrower or mostly empty."""
+def _table_width(records: list[list[str]], *, ragged: bool) -> int:
     # Where spaces separate, a label with spaces in it makes extra fields.
     widths = Counter(
         min(len(cells), _numbers_in_front(cells) + 1)
@@ -102,7 +126,11 @@ def _table_extent(records: list[list[str]], *, ragged: bool) -> tuple[int, int]:
         else len(cells)
         for cells in records
     )
-    width = max(widths, key=lambda width: (widths[width], width))
+    return max(widths, key=lambda width: (widths[width], width))
+
+
+def _first_record(records: list[list[str]], width: int, *, ragged: bool) -> int:
+    """Titles above the table are narrower than it, or mostly empty."""
     for index, cells in enumerate(records[:-1]):
         is_title = (
             sum(map(bool, cells)) <= 2
@@ -111,16 +139,17 @@ def _table_extent(records: list[list[str]], *, ragged: bool) -> tuple[int, int]:
             and not cells[-1]
         )
         is_title |= width > 1 and not any(cells[1:]) and not _numbers_in_front(cells)
-        if len(cells) == width - 1 > 2 and not _numbers_in_front(cells) and all(cells):
-            # R leaves its row names without a heading; other writers end each row with a delimiter.
-            cells.insert(len(cells) if not records[index + 1][-1] else 0, "")
+        # A remark can have the table's width by chance, but has no numbers.
+        is_title |= cells[0].startswith("#") and not any(
+            _numbers_in_front([cell]) for cell in cells[1:]
+        )
         if not is_title and (
             len(cells) == width or (ragged and _numbers_in_front(cells) == width - 1)
         ):
-            return width, index
+            return index
         if _numbers_in_front(cells) > 1:  # A damaged first row is still a row.
-            return width, index
-    return width, len(records) - 1
+            return index
+    return len(records) - 1
 
 
 def _numbers_in_front(cells: list[str]) -> int:
@@ -134,18 +163,47 @@ def _numbers_in_front(cells: list[str]) -> int:
     )
 
 
-def _has_decimal_commas(body: list[list[str]], delimiter: str) -> bool:
-    cells = [cell for cells in body for cell in cells[:200]]
-    commas, points = (
-        sum(bool(form.fullmatch(cell)) for cell in cells)
-        for form in (_DECIMAL_COMMA, _DECIMAL_POINT)
+def _uneven_header(
+    lines: Lines, records: list[list[str]], first: int, dialect: Dialect, width: int
+) -> tuple[str, ...] | None:
+    """The names from a header of another width than its rows, if they show where the names belong."""
+    if not first or records[first - 1][0].startswith("#"):
+        return None
+    header = records[first - 1]
+    named = sum(map(bool, header))
+    # Prose between spaces can have any width.
+    is_title = len(header) != width - 1 if dialect.delimiter == " " else 2 * named <= width
+    rows = [index for index in range(first, len(records)) if len(records[index]) == width]
+    if is_title or named < 2 or not rows:
+        return None
+    fronts = [records[row][0] for row in rows]
+    if len(header) == width - 1 and len(set(fronts)) == len(rows):
+        # R quotes its headings and row names; printed tables indent the header. Headings such as
+        # V1, V2, V3 are all of one kind, so none is that of a column of names.
+        top = lines.record(first - 1)
+        quoted = all(lines.record(row).startswith(b'"') for row in [first - 1, *rows])
+        indented = dialect.delimiter == " " and top.startswith(b" ")
+        series = len({re.sub(r"\d+", "", cell) for cell in header}) == 1
+        measured = any(re.fullmatch(r"[-+]?\d*[.,]\d+.*", cell) for cell in fronts)
+        heads_names = re.fullmatch(r"(?i)(.*[_ .])?(id|key|name)", header[0])
+        if (
+            (quoted or indented or series)
+            and not measured
+            and not heads_names
+            and any(records[row][-1] for row in rows)
+        ):
+            return _distinct(["", *header])
+    # Some writers end the rows, or only the header, with a delimiter.
+    common = min(len(header), width)
+    if not any(any(cells[common:]) for cells in [header, *(records[row] for row in rows)]):
+        return _distinct((header + [""] * width)[:width])
+    raise InputError(
+        f"the header has {len(header)} fields and the rows have {width}, so the names cannot be"
+        " matched to the columns; give each column one heading, or remove the line if it is a title"
     )
-    if commas or points:
-        return commas > points
-    return delimiter == ";" and any(_AMBIGUOUS_COMMA.fullmatch(cell) for cell in cells)
 
 
-def _is_header(first: list[str], body: list[list[str]], decimal_comma: bool) -> bool:
+def _is_header(first: list[str], body: list[list[str]]) -> bool:
     """Whether most columns of numbers have a word on top, or are numbered as pandas does."""
     if _numbers_its_columns(first) and not any(map(_numbers_its_columns, body)):
         return True
@@ -153,7 +211,7 @@ def _is_header(first: list[str], body: list[list[str]], decimal_comma: bool) -> 
         return False
 
     def kind(cells: list[str]) -> Kind:
-        return kind_of(pa.array(cells, pa.string()), decimal_comma=decimal_comma)
+        return kind_of(pa.array(cells, pa.string()))
 
     looked_at = sorted({*range(len(first))[:12], *range(len(first))[-12:]})
     numeric = [
@@ -187,7 +245,7 @@ def _commented_header(
     above = lines.data[: lines.starts[first]].strip().splitlines()
     if not above or not above[-1].startswith(b"#") or (dialect.delimiter == " " and len(above) > 1):
         return None
-    cells = dialect.cells(above[-1].lstrip(b"# "))
+    cells = next(iter(dialect.records(above[-1].lstrip(b"# "))[1]), [])
     return _distinct(cells) if len(cells) == width > 1 else None
 
 

@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TextIO, cast
 
@@ -24,6 +24,12 @@ _COMPRESSIONS = {
 TRUTH_SUFFIX = ".truth.json"  # Of the true subspaces that `generate` writes beside its data.
 # What Spark, Hadoop, desktops and we leave beside data.
 _CLUTTER = re.compile(rf"(^|/)([._]|README)|/$|{re.escape(TRUTH_SUFFIX)}$", re.IGNORECASE)
+# The logs of table formats, whose folders also hold rows that were deleted, replaced or never committed.
+_TABLE_LOGS = {
+    "a Delta Lake": "_delta_log/*",
+    "an Iceberg": "metadata/[v0-9]*.metadata.json*",
+    "a Hudi": ".hoodie/*",
+}
 
 
 class File(NamedTuple):
@@ -85,7 +91,7 @@ def find_files(pattern: str | os.PathLike[str]) -> list[File]:
         else:  # Python's own `**` never ends in a loop of links.
             found = list(_walk(glob.glob(re.sub(r"\*\*.*", "*", path)), len(base)))  # noqa: PTH207
     named = _matcher(glob.escape(path) if exists_here else path)
-    found = [file for file in found if named.fullmatch(file.path)]
+    listed, found = found, [file for file in found if named.fullmatch(file.path)]
     files = sorted(file for file in found if not _CLUTTER.search(file.path[len(base) :]))
     if not files:
         raise InputError(
@@ -93,7 +99,33 @@ def find_files(pattern: str | os.PathLike[str]) -> list[File]:
             if literal != path or found
             else f"there is no file at {pattern}"
         )
+    if files[0].path != path:
+        _refuse_tables(files, base, listed)
     return files
+
+
+def _refuse_tables(files: list[File], base: str, listed: list[File]) -> None:
+    """Looks for a table's log in every folder above the files."""
+    folders = {
+        place[: slash.start()] or "/"
+        for place in map(resolved, {split(file.path)[0] for file in files})
+        for slash in re.finditer(r"(?<![:/])/", f"{place}/")
+    }
+    for table, log in _TABLE_LOGS.items():
+        # Each look into object storage is a request, and the listing has shown all below the base.
+        seen = {
+            file.path.rsplit("/", 2)[0] for file in listed if fnmatch.fnmatch(file.path, f"*/{log}")
+        }
+        for folder in sorted(folders):
+            if folder not in seen and (is_local(folder) or len(folder) <= len(base)):
+                # Access may be granted to a prefix only.
+                with suppress(OSError):
+                    seen |= {folder} if matching(folder, log) else set()
+            if folder in seen:
+                raise InputError(
+                    f"{folder} is {table} table, whose files may hold deleted and replaced rows;"
+                    " export its current rows to Parquet, or name one data file"
+                )
 
 
 def _matcher(pattern: str) -> re.Pattern[str]:

@@ -5,9 +5,10 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
-import charset_normalizer
+import chardet
 import numpy as np
 
 from subflock.io.formats.base import (
@@ -21,13 +22,20 @@ from subflock.io.formats.base import (
     spans_between,
 )
 from subflock.io.formats.files import compression_of, open_decompressed
+from subflock.io.formats.scanning import (
+    MAX_RECORD_BYTES,
+    NONE,
+    STANDARD,
+    count_line_ends,
+    scan,
+    standardize,
+)
 from subflock.models.errors import InputError
-from subflock.models.kernels.compiling import kernel
 
-MAX_RECORD_BYTES = 64 << 20
 _HEAD_BYTES = 4 << 20
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-NONE = -1  # In place of a byte that a syntax does not have.
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "cp1252"] + [
+    f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")
+]
 
 
 @dataclass(frozen=True)
@@ -44,23 +52,23 @@ class Text:
         with open_decompressed(path) as file:
             head = file.read(_HEAD_BYTES)
         more = len(head) == _HEAD_BYTES
-        if more and b"\0" not in head:
-            head = head[: head.rfind(b"\n") + 1] or head
-        guess = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS, threshold=1.0).best()
-        if guess is None or "\0" in str(guess)[:4096]:
+        guess = chardet.detect(
+            head, max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS, compat_names=False
+        )["encoding"]
+        encoding = "utf-8" if guess == "ascii" else guess
+        # `pieces` reports the bytes that do not decode.
+        text = head.decode(encoding, errors="replace") if encoding else ""
+        if encoding is None or "\0" in text[:4096]:
             raise InputError(
                 "this is not Avro, Parquet, CSV, JSON, ARFF, .npy or .fvecs, or it is text with NUL bytes"
             )
-        text = str(guess).removeprefix("\ufeff")
         if not text.strip():
             raise InputError("the file is empty")
-        plain = guess.encoding == "utf_8" and not guess.bom
-        encoding = "utf_8_sig" if guess.encoding == "utf_8" and guess.bom else guess.encoding
         return cls(
             path,
             encoding,
             text[: text.rfind("\n") + 1] or text if more else text,
-            plain and not compression_of(path),
+            encoding == "utf-8" and not compression_of(path),
         )
 
     def pieces(self, start: int, stop: int | None, size: int) -> Iterator[bytes]:
@@ -69,8 +77,15 @@ class Text:
         with open_decompressed(self.path) as file:
             position = file.seek(start) if self.seekable else 0
             while piece := file.read(size if stop is None else min(size, stop - position)):
-                if self.encoding != "utf_8":
-                    piece = decoder.decode(piece).encode()
+                try:
+                    text = decoder.decode(piece)
+                except UnicodeDecodeError as error:
+                    near = error.object[max(0, error.start - 20) : error.end + 20]
+                    raise InputError(
+                        f"the file starts in the encoding {self.encoding}, but {near!r} is in"
+                        " another; save all of it as UTF-8"
+                    ) from None
+                piece = piece if self.encoding == "utf-8" else text.encode()
                 yield piece[max(0, start - position) :]
                 position += len(piece)
 
@@ -92,18 +107,27 @@ class Lines(NamedTuple):
     starts: np.ndarray
     stops: np.ndarray
     fields: np.ndarray
-    offset: int
-    first_row: int
+    readings: np.ndarray  # Which of each record's quotes are real.
+    offset: int = 0  # Of `data` in the text.
+    first_row: int = 0
     ends_file: bool = False
 
     @property
     def rows(self) -> np.ndarray:
         return self.first_row + np.arange(len(self.starts))
 
-    def first(self, count: int) -> "Lines":
-        return self._replace(
-            starts=self.starts[:count], stops=self.stops[:count], fields=self.fields[:count]
-        )
+    def split(self, places: list[int]) -> Iterator["Lines"]:
+        """The runs of records between these places, less the empty ones."""
+        count = len(self.starts)
+        for start, stop in pairwise(sorted({0, count, *(min(at, count) for at in places)})):
+            yield self._replace(
+                starts=self.starts[start:stop],
+                stops=self.stops[start:stop],
+                fields=self.fields[start:stop],
+                readings=self.readings[start:stop],
+                first_row=self.first_row + start,
+                ends_file=self.ends_file and stop == count,
+            )
 
     def record(self, index: int) -> bytes:
         return self.data[self.starts[index] : self.stops[index]]
@@ -120,84 +144,32 @@ class Lines(NamedTuple):
         )
         return b"\n".join([*(memoryview(self.data)[start:stop] for start, stop in runs), b""])
 
+    def as_csv(self, which: np.ndarray, syntax: Syntax) -> bytes:
+        """Just these records, with RFC 4180's quoting, so that no parser can read them otherwise."""
+        usual = (syntax.quote, syntax.escape) == (ord('"'), NONE)
+        if usual and (self.readings[which] == STANDARD).all():
+            return self.joined(which)
+        records = np.stack(
+            [column[which] for column in (self.starts, self.stops, self.fields, self.readings)]
+        )
+        # At worst, each byte is doubled and each field gains two quotes.
+        out = np.empty(2 * (records[1] - records[0] + 2 * records[2]).sum(), np.uint8)
+        size = standardize(np.frombuffer(self.data, np.uint8), (*syntax,), records, out)
+        return out[:size].tobytes()
 
-def split_records(data: bytes, syntax: Syntax, most: int | None = None) -> tuple[Lines, int]:
-    """The records that end within `data`, less blank ones and comments, and where the rest starts."""
+
+def split_records(
+    data: bytes, syntax: Syntax, most: int | None = None, *, final: bool = True
+) -> tuple[Lines, int]:
+    """The records that end within `data`, less blank ones and comments, and where the rest starts.
+
+    Unless the data is `final`, the rest starts at a quote that may yet close.
+    """
     octets = np.frombuffer(data, np.uint8)
-    found = np.empty((3, most or _count_line_ends(octets)), np.int64)
-    count, end = _scan(octets, *syntax, found)
-    starts, stops, fields = found[:, :count]
-    return Lines(data, starts, stops, fields, offset=0, first_row=0), end
-
-
-@kernel
-def _count_line_ends(data: np.ndarray) -> int:
-    count = np.int32(0)
-    for at in range(len(data)):
-        count = np.int32(count + np.int32((data[at] == 10) | (data[at] == 13)))
-    return int(count)
-
-
-@kernel
-def _scan(
-    data: np.ndarray,
-    delimiter: int,
-    quote: int,
-    escape: int,
-    comment: int,
-    expected: int,
-    found: np.ndarray,
-) -> tuple[int, int]:
-    count = start = position = 0
-    fields, quoted, blank = 1, False, True
-    while position < len(data) and count < found.shape[1]:
-        if not blank and not quoted:
-            skipped, delimiters = _skip_plain(data[position:], np.uint8(delimiter), np.uint8(quote))
-            position, fields = position + skipped, fields + delimiters
-        for at in range(position, min(position + 64, len(data))):
-            if at < position:
-                continue
-            byte, position = data[at], at + 1
-            if quoted:
-                doubled = byte == quote and position < len(data) and data[position] == quote
-                position += doubled or byte == escape
-                quoted = doubled or byte != quote
-            elif byte in (10, 13):
-                # Data can start with the comment mark too, but then has a record's fields.
-                if not blank and (data[start] != comment or fields == expected):
-                    found[0, count], found[1, count], found[2, count] = start, at, fields
-                    count += 1
-                start, fields, blank = position, 1, True
-                break
-            elif byte == delimiter:
-                fields += 1
-            elif (
-                byte == quote
-                and (at == start or data[at - 1] == delimiter)
-                and data[start] != comment
-            ):
-                quoted = True
-            elif byte > 32:
-                blank = False
-            if quoted and byte != quote:
-                blank = False
-    return count, start
-
-
-@kernel
-def _skip_plain(data: np.ndarray, delimiter: np.uint8, quote: np.uint8) -> tuple[int, int]:
-    """Leaps, a vector register at a time, over bytes that can neither end a line nor open a quote."""
-    skipped = delimiters = 0
-    while skipped + 64 <= len(data):
-        special = here = np.uint8(0)
-        for at in range(64):
-            byte = data[np.uint64(skipped + at)]
-            special |= np.uint8((byte == 10) | (byte == 13) | (byte == quote))
-            here = np.uint8(here + np.uint8(byte == delimiter))
-        if special:
-            break
-        skipped, delimiters = skipped + 64, delimiters + int(here)
-    return skipped, delimiters
+    found = np.empty((4, most or count_line_ends(octets)), np.int64)
+    count, end = scan(octets, (*syntax,), final, found)
+    starts, stops, fields, readings = found[:, :count]
+    return Lines(data, starts, stops, fields, readings), end
 
 
 class LineReader(Reader):
@@ -222,30 +194,39 @@ class LineReader(Reader):
         if not self._text.seekable:
             return [Span()]
         marks = [
-            (lines.offset, lines.first_row) for lines in self._batches(Span(), CHUNK_BYTES // 64)
+            (lines.offset + int(lines.starts[0]), lines.first_row)
+            for lines in self._batches(Span(), CHUNK_BYTES // 64)
         ]
         return spans_between([offset for offset, _ in marks], [row for _, row in marks], pieces)
 
     def tasks(self, span: Span, wanted: Wanted | None) -> Iterator[Task]:
-        for lines in self._batches(span, CHUNK_BYTES if wanted else _HEAD_BYTES):
-            yield partial(self._decode, lines if wanted else lines.first(SAMPLE_ROWS), wanted)
+        """With nothing wanted: all columns of all rows, and the first batch is the sample."""
+        places = [] if wanted else [SAMPLE_ROWS]
+        for batch in self._batches(span, CHUNK_BYTES if wanted else _HEAD_BYTES):
+            for lines in batch.split(places):
+                yield partial(self._decode, lines, wanted)
+            places = []
 
     def _batches(self, span: Span, size: int) -> Iterator[Lines]:
         offset, row, rest = max(span.start, self._data_start), span.first_row, b""
         pieces = self._text.pieces(offset, span.stop, size)
-        piece = next(pieces, None)
+        piece, unread = next(pieces, None), []
         while piece is not None:
-            following = next(pieces, None)
-            data = b"".join([rest, piece, b"\n" if following is None else b""])
-            lines, end = split_records(data, self._syntax)
-            if len(lines.starts):
-                yield lines._replace(
-                    offset=offset, first_row=row, ends_file=following is None and span.stop is None
-                )
-            offset, row, rest, piece = offset + end, row + len(lines.starts), data[end:], following
+            unread.append(piece)
+            piece = next(pieces, None)
+            final = piece is None
+            # An open quote is looked at again only with twice the data, or the cost would be quadratic.
+            if not final and sum(map(len, unread)) < len(rest):
+                continue
+            data = b"".join([rest, *unread, b"\n" * final])
+            lines, end = split_records(data, self._syntax, final=final)
+            lines = lines._replace(
+                offset=offset, first_row=row, ends_file=final and span.stop is None
+            )
+            # The rows that waited behind a stray quote can be many batches' worth.
+            yield from lines.split(
+                np.searchsorted(lines.starts, range(2 * size, end, 2 * size)).tolist()
+            )
+            offset, row, rest, unread = offset + end, row + len(lines.starts), data[end:], []
             if len(rest) > MAX_RECORD_BYTES:
-                raise InputError(
-                    f"row {row} is over {MAX_RECORD_BYTES >> 20} MB long, or opens a quote that never closes"
-                )
-        if rest:
-            raise InputError(f"row {row} opens a quote that never closes; is the file cut short?")
+                raise InputError(f"row {row} is over {MAX_RECORD_BYTES >> 20} MB long")
