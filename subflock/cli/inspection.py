@@ -4,7 +4,9 @@ import sys
 import time
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ import pyarrow.compute as pc
 from subflock.cli.settings import column_choice, message_format
 from subflock.io.brokers.addresses import is_broker
 from subflock.io.brokers.clients import open_source
-from subflock.io.columns.choice import choose_layout
+from subflock.io.columns.choice import ColumnChoice, choose_layout
 from subflock.io.columns.kinds import Kind, kind_of
 from subflock.io.columns.layout import Layout
 from subflock.io.columns.numbers import numbers
@@ -23,7 +25,7 @@ from subflock.io.columns.vectors import usual_length, vectors
 from subflock.io.decoding import Decoder
 from subflock.io.formats.base import SAMPLE_ROWS, Chunk
 from subflock.io.formats.messages import MessageFormat, Messages
-from subflock.io.input import SURVEYED_BYTES, InputPreview
+from subflock.io.input import InputPreview
 from subflock.io.lines import count_reason
 from subflock.io.sources import StandardInput
 from subflock.models.errors import InputError
@@ -36,16 +38,16 @@ def inspect(options: Namespace) -> dict[str, Any]:
     """If no columns can be chosen, they are still described, and `error` says why."""
     is_stream = options.input == "-" or is_broker(options.input)
     found: dict[str, Any]
-    hints: dict[str, Any] = {"timed": True}
+    choose: Callable[[ColumnChoice], Layout]
     if is_stream:
         sample, found = (
             _first_messages(options.input, message_format(options), options.kafka_config),
             {"format": f"{options.message_format} messages"},
         )
+        choose = partial(choose_layout, sample, timed=True)
     else:
-        preview = InputPreview.at(options.input)
-        preview = preview.surveyed() if preview.size <= SURVEYED_BYTES else preview
-        sample, hints = preview.sample, {"is_whole": preview.is_whole, "unsuited": preview.unsuited}
+        preview = InputPreview.at(options.input).surveyed()
+        sample, choose = preview.sample, preview.choose_layout
         found = {"format": preview.format, "files": len(preview.files), "bytes": preview.size}
         found["estimated_rows"] = preview.estimated_rows
     table, rejects = flattened(sample.table), sample.rejects
@@ -54,7 +56,7 @@ def inspect(options: Namespace) -> dict[str, Any]:
         for name, column in zip(table.column_names, table.columns, strict=True)
     ]
     try:
-        layout = choose_layout(sample, column_choice(options), **hints)
+        layout = choose(column_choice(options))
     except InputError as error:
         found["error"] = str(error)
     else:

@@ -8,7 +8,7 @@ from typing import Any
 
 from subflock.io.columns.choice import ColumnChoice, choose_layout
 from subflock.io.columns.layout import Layout
-from subflock.io.columns.values import flattened
+from subflock.io.columns.values import flattened, is_list, whole
 from subflock.io.formats.base import Chunk, Span
 from subflock.io.formats.detect import open_reader
 from subflock.io.formats.files import File, find_files, split, wrap_read_errors
@@ -75,8 +75,25 @@ class InputPreview:
             return cls(files, file.path, reader.name, reader.slow, sample, total, False, unsuited)
         raise InputError(f"{files[0].path if len(files) == 1 else pattern} has no rows")
 
-    def surveyed(self) -> "InputPreview":
-        """With a sample from all the rows of all the files."""
+    def choose_layout(
+        self, choice: ColumnChoice, model_columns: tuple[str, ...] = (), *, timed: bool = False
+    ) -> Layout:
+        return choose_layout(
+            self.sample,
+            choice,
+            model_columns=model_columns,
+            timed=timed,
+            is_whole=self.is_whole,
+            unsuited=self.unsuited,
+        )
+
+    def surveyed(self, most_bytes: float = SURVEYED_BYTES) -> "InputPreview":
+        """With a sample from all the rows, unless they are too many or have an embedding."""
+        first = flattened(self.sample.table)
+        lists = (column for column in first.columns if is_list(column.type))
+        has_embedding = any(len(whole(column).flatten()) > 16 * len(first) for column in lists)
+        if self.size > most_bytes or (has_embedding and most_bytes < math.inf):
+            return self
 
         def chunks() -> Iterator[Chunk]:
             for path in self.paths:
@@ -86,31 +103,10 @@ class InputPreview:
 
         sample = surveyed(chunks(), min(1, _SURVEY_TABLE_BYTES / self.size))
         # A record that lacks a field has a gap there, but a table that lacks a column is at fault.
-        first, is_table = flattened(self.sample.table), sample.delimiter or not sample.untyped
+        is_table = sample.delimiter or not sample.untyped
         lacking = set(sample.table.column_names) - set(first.column_names) if is_table else ()
         unsuited = self.unsuited | dict.fromkeys(sorted(lacking), "not in the first file")
         return replace(self, sample=sample, is_whole=True, unsuited=unsuited)
-
-    def choose(
-        self, choice: ColumnChoice, model_columns: tuple[str, ...], *, timed: bool, most: float
-    ) -> "Input":
-        """Surveys an input of up to `most` bytes, unless its first rows leave nothing open."""
-        try:
-            with wrap_read_errors(self.path):
-                layout = choose_layout(
-                    self.sample,
-                    choice,
-                    model_columns=model_columns,
-                    timed=timed,
-                    is_whole=self.is_whole,
-                    unsuited=self.unsuited,
-                )
-            if self.is_whole or not layout.scalars or self.size > most:
-                return Input(**vars(self), layout=layout)
-        except InputError:
-            if self.is_whole or self.size > max(most, SURVEYED_BYTES):
-                raise
-        return self.surveyed().choose(choice, model_columns, timed=timed, most=most)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,6 +136,9 @@ class Input(InputPreview):
         surveyed_bytes: float = SURVEYED_BYTES,
     ) -> "Input":
         """A larger input's columns are chosen from its first rows, and checked as it is read."""
-        return InputPreview.at(pattern).choose(
-            choice, model_columns, timed=timed, most=surveyed_bytes
-        )
+        preview = InputPreview.at(pattern)
+        if not choice.vector_field:
+            preview = preview.surveyed(surveyed_bytes)
+        with wrap_read_errors(preview.path):
+            layout = preview.choose_layout(choice, model_columns, timed=timed)
+        return cls(**vars(preview), layout=layout)

@@ -139,10 +139,10 @@ def choose_layout(
     scalars = {name: columns[name] for name, width in features.items() if width is None}
     mark = DECIMAL_MARKS[choice.decimal_mark] or decimal_mark(scalars, sample.delimiter)
     decimal_comma = mark == "," if mark else sample.delimiter == ";"
+    spelled = {field.name for field in table.schema if sample.delimiter or field.type == MIXED}
     kept = {
-        name: kept_type(columns[name], is_spelled=is_spelled, decimal_comma=decimal_comma)
+        name: kept_type(columns[name], is_spelled=name in spelled, decimal_comma=decimal_comma)
         for name in classifier.matching(choice.keep_columns)
-        for is_spelled in [bool(sample.delimiter) or columns[name].type == MIXED]
         if not name == roles["id_field"] == "id"
     }
     # Other rows may have numbers where these have none, or under a new name.
