@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from time import monotonic
 
 import numpy as np
@@ -39,6 +40,7 @@ class Decoder:
     _first_heard: float = 0
     _last_heard: float = 0
     _due: float = 0
+    _first_values: list[bytes] = field(default_factory=list)
     _told: str = ""
 
     def decode(self, delivery: Delivery, windowing: Windowing | None = None) -> Delivery:
@@ -61,26 +63,32 @@ class Decoder:
 
     def _when_due(self, windowing: Windowing) -> float:
         """When to stop waiting for more messages. Infinity stands for when the source is idle."""
-        count = sum(len(messages.values) for messages in self.held)
         try:
-            layout, sample = self._chosen(self.held, by_name_only=False)
+            layout, sample = self._chosen(values := self._sampled(self.held), by_name_only=False)
         except InputError:
-            layout = None
-        if not layout or not layout.scalars or self.model_columns:
-            return 0 if count >= QUORUM else math.inf
-        has_nulls = Kind.EMPTY.value in layout.left_out.values()
-        if count >= (SAMPLE_ROWS if has_nulls else _DECIDING_MESSAGES):
+            return 0 if len(values) >= QUORUM else math.inf
+        if len(values) >= (needed := self._messages_needed(layout)):
             return 0
+        if needed == QUORUM:
+            return math.inf
         times = layout.to_block(sample)[0].times
         if times is None or not len(times):
             times = np.concatenate([messages.stamps for messages in self.held])
         left = windowing.deadline(windowing.last_start(int(times.min()))) - int(times.max())
         shortest = min(_SHORTEST_WAIT_SECONDS, windowing.window / 1e6)
-        is_spanned = count >= QUORUM and np.ptp(times) >= windowing.window
+        is_spanned = len(values) >= QUORUM and np.ptp(times) >= windowing.window
         return 0 if is_spanned else max(self._last_heard + left / 1e6, self._first_heard + shortest)
 
-    def _chosen(self, batches: Sequence[Messages], *, by_name_only: bool) -> tuple[Layout, Chunk]:
-        values = [value for messages in batches for value in messages.values[:SAMPLE_ROWS]]
+    def _messages_needed(self, layout: Layout) -> int:
+        if not layout.scalars or self.model_columns:
+            return QUORUM
+        return SAMPLE_ROWS if Kind.EMPTY.value in layout.left_out.values() else _DECIDING_MESSAGES
+
+    def _sampled(self, batches: Sequence[Messages]) -> list[bytes]:
+        new = (value for messages in batches for value in messages.values)
+        return [*self._first_values, *islice(new, SAMPLE_ROWS - len(self._first_values))]
+
+    def _chosen(self, values: list[bytes], *, by_name_only: bool) -> tuple[Layout, Chunk]:
         for count in (_DECIDING_MESSAGES, SAMPLE_ROWS):
             layout = choose_layout(
                 sample := self.format.decode(values[:count], None),
@@ -89,7 +97,7 @@ class Decoder:
                 timed=self.timed,
                 by_name_only=by_name_only,
             )
-            if len(values) <= count or Kind.EMPTY.value not in layout.left_out.values():
+            if len(values) <= count or self._messages_needed(layout) <= count:
                 break
         return layout, sample
 
@@ -112,17 +120,19 @@ class Decoder:
     ) -> Iterator[Block | Reject]:
         layout, fault = self.layout, ""
         if batches and not layout:
+            values = self._sampled(batches)
             try:
-                layout, sample = self._chosen(batches, by_name_only=by_name_only)
-                self.layout = layout if len(sample.table) >= QUORUM else None
+                layout, sample = self._chosen(values, by_name_only=by_name_only)
+                # A runner cannot hold messages back, so its choice stays open until it has enough.
+                needed = self._messages_needed(layout) if by_name_only else QUORUM
+                is_settled = len(sample.table) >= QUORUM and len(values) >= needed
+                self.layout = layout if is_settled else None
+                self._first_values = values if by_name_only and len(values) < needed else []
                 if self._told != (told := layout.describe()):
                     _log.info(told)
                     self._told = told
             except InputError as error:
-                sound = self.format.decode(
-                    [v for m in batches for v in m.values[:SAMPLE_ROWS]], None
-                )
-                if len(sound.table) >= QUORUM and not by_name_only:
+                if not by_name_only and len(self.format.decode(values, None).table) >= QUORUM:
                     raise  # The messages are sound, so the options are wrong.
                 fault = str(error)
         for messages in batches:

@@ -21,6 +21,7 @@ MAX_PARTS = 256
 _PART_BYTES = 256 << 20
 # The columns of an input up to this size are chosen from all its rows, before the job starts.
 SURVEYED_BYTES = 32 << 20
+_WIDEST_LIST_OF_TAGS = 16
 _SURVEY_TABLE_BYTES = 8 << 20  # Of a larger input, the survey keeps rows that took about this much.
 
 
@@ -72,7 +73,10 @@ class InputPreview:
             total = rows and rows * sum(other.size for other in files) // file.size
             shared = set.intersection(*({*partitions_of(each.path).items()} for each in files))
             unsuited = {name: "one folder for all files" for name, _ in sorted(shared, key=str)}
-            return cls(files, file.path, reader.name, reader.slow, sample, total, False, unsuited)
+            is_whole = len(files) == 1 and rows == len(sample.table) + len(sample.rejects)
+            return cls(
+                files, file.path, reader.name, reader.slow, sample, total, is_whole, unsuited
+            )
         raise InputError(f"{files[0].path if len(files) == 1 else pattern} has no rows")
 
     def choose_layout(
@@ -87,12 +91,16 @@ class InputPreview:
             unsuited=self.unsuited,
         )
 
-    def surveyed(self, most_bytes: float = SURVEYED_BYTES) -> "InputPreview":
-        """With a sample from all the rows, unless they are too many or have an embedding."""
+    @property
+    def has_embedding(self) -> bool:
+        """Then no other column is used, whatever later rows hold."""
         first = flattened(self.sample.table)
-        lists = (column for column in first.columns if is_list(column.type))
-        has_embedding = any(len(whole(column).flatten()) > 16 * len(first) for column in lists)
-        if self.size > most_bytes or (has_embedding and most_bytes < math.inf):
+        lists = (whole(column) for column in first.columns if is_list(column.type))
+        return any(len(column.flatten()) > _WIDEST_LIST_OF_TAGS * len(first) for column in lists)
+
+    def surveyed(self, most_bytes: float = SURVEYED_BYTES) -> "InputPreview":
+        """With a sample from all the rows of all the files, unless they are larger than this."""
+        if self.is_whole or self.size > most_bytes:
             return self
 
         def chunks() -> Iterator[Chunk]:
@@ -103,7 +111,7 @@ class InputPreview:
 
         sample = surveyed(chunks(), min(1, _SURVEY_TABLE_BYTES / self.size))
         # A record that lacks a field has a gap there, but a table that lacks a column is at fault.
-        is_table = sample.delimiter or not sample.untyped
+        first, is_table = flattened(self.sample.table), sample.delimiter or not sample.untyped
         lacking = set(sample.table.column_names) - set(first.column_names) if is_table else ()
         unsuited = self.unsuited | dict.fromkeys(sorted(lacking), "not in the first file")
         return replace(self, sample=sample, is_whole=True, unsuited=unsuited)
@@ -137,8 +145,12 @@ class Input(InputPreview):
     ) -> "Input":
         """A larger input's columns are chosen from its first rows, and checked as it is read."""
         preview = InputPreview.at(pattern)
-        if not choice.vector_field:
+        if not (choice.vector_field or preview.has_embedding) or surveyed_bytes == math.inf:
             preview = preview.surveyed(surveyed_bytes)
         with wrap_read_errors(preview.path):
-            layout = preview.choose_layout(choice, model_columns, timed=timed)
+            try:
+                layout = preview.choose_layout(choice, model_columns, timed=timed)
+            except InputError:  # What the first rows lack or leave open, later ones may show.
+                preview = preview.surveyed(_PART_BYTES)
+                layout = preview.choose_layout(choice, model_columns, timed=timed)
         return cls(**vars(preview), layout=layout)

@@ -97,6 +97,21 @@ def test_numbers_that_cannot_be_read_stop_the_job(tmp_path, cell):
     assert read(path, exclude=["dose"])[0].columns == ("a",)
 
 
+def test_other_text_with_digits_is_left_out(tmp_path):
+    forms = [
+        "({0}) 555-0100",
+        "10.0.{0}.1",
+        "{0} Main St",
+        "{0}A",
+        "({0} bed)",
+        "E{0}.9",
+        "36 months",
+    ]
+    texts = {f"t{i}": [form.format(n) for n in TOKENS] for i, form in enumerate(forms)}
+    pd.DataFrame({"tokens": TOKENS} | texts).to_csv(path := tmp_path / "t.csv", index=False)
+    assert read(path)[0].left_out == dict.fromkeys(texts, "text")
+
+
 def test_decimals_stored_as_text_are_numbers_and_codes_are_not(tmp_path):
     prices, codes = RNG.uniform(0, 99, 50).round(2), RNG.integers(10000, 99999, 50)
     pd.DataFrame({"price": prices, "zip": codes}).astype(str).to_parquet(path := tmp_path / "t")
@@ -122,7 +137,7 @@ def spark(row, sparse=True):
 
 
 FORMS = {
-    "tensor": lambda rows: pa.FixedShapeTensorArray.from_numpy_ndarray(rows),
+    "tensor": pa.FixedShapeTensorArray.from_numpy_ndarray,
     "base64": lambda rows: [base64.b64encode(row.tobytes()).decode() for row in rows],
     "bytes": lambda rows: [row.tobytes() for row in rows],
     "one item": lambda rows: rows[:, None].tolist(),

@@ -187,7 +187,7 @@ def verified_block(layout: Layout, chunk: Chunk, file: str) -> tuple[Block, list
     """The layout's block, unless these rows refute what was guessed from the first ones."""
     if found := new_features(layout, chunk):
         raise InputError(
-            f"{REFUTED}, later ones have numbers in {found[0]!r}; name the columns to use, or exclude it"
+            f"{REFUTED}, later ones have numbers in {found[0]!r}; name the columns to use"
         )
     block, rejects = layout.to_block(chunk, file)
     if layout.expects_few_gaps and has_common_gaps(block.values):

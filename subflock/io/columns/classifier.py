@@ -45,10 +45,18 @@ class ColumnClassifier:
         self._index = (table.schema.pandas_metadata or {}).get("index_columns", [])
         self._parsed: dict[str, np.ndarray] = {}
         self._envelope = names.in_envelope(self.columns)
-        self.kinds = {
-            name: Kind.NUMBER if is_number(column.type) and not is_whole else kind_of(column)
-            for name, column in self.columns.items()
-        }
+        self.kinds = {name: self._kind(name) for name in self.columns}
+
+    def _kind(self, name: str) -> Kind:
+        column = self.columns[name]
+        if is_number(column.type) and not self._is_whole:
+            return Kind.NUMBER  # Later rows may have values, if these have none.
+        kind = kind_of(column)
+        is_named_vector = kind in (Kind.TEXT, Kind.OTHER) and names.VECTOR.fullmatch(
+            self._words[name]
+        )
+        is_varied = is_named_vector and is_packed(column) and 2 * len(column.unique()) > len(column)
+        return Kind.VECTOR if is_varied else kind
 
     def existing(self, name: str) -> str:
         if f"{name}.values" in self.columns:  # Spark's vectors.
@@ -96,7 +104,7 @@ class ColumnClassifier:
         kind, column = self.kinds[name], self.columns[name]
         if not is_vector and kind in (Kind.NUMBER, Kind.EMPTY):
             return None
-        if is_packed(column) and (is_vector or kind is Kind.UNREAD):
+        if is_packed(column) and (is_vector or kind in (Kind.VECTOR, Kind.UNREAD)):
             if (stored := packed_type(column.drop_null())) != "float32":
                 raise InputError(
                     f"the bytes in {name!r} look like {stored or 'no floats'}, and only "
@@ -148,7 +156,7 @@ class ColumnClassifier:
             if self.kinds[name] is Kind.VECTOR
         }
         # Beside an embedding, short lists are tags or coordinates.
-        arrays = [name for name, width in widths.items() if 8 * width > max(widths.values())]
+        arrays = [name for name, width in widths.items() if 8 * width > max(8, *widths.values())]
         if len(arrays) > 1:
             raise InputError(
                 f"the vector could be {' or '.join(map(repr, arrays))}; choose one with --vector_field"

@@ -11,14 +11,18 @@ from subflock.io.columns.values import is_list, is_number, is_text, most_match
 from subflock.io.columns.vectors import is_packed, packed_type, vectors
 
 _VALUES_JUDGED = 1000
-_SHORTEST_PACKED = 32  # Bytes or letters. Shorter ones look like floats by chance.
+_SHORTEST_PACKED = 32  # Bytes or letters.
 _FEW = 20  # A column with up to this many distinct values holds categories, such as "36 months".
 _NUMBER = r"[-+]?\.?\d[-+.\deE]*"
-_VECTOR = rf"^\s*(([A-Za-z][\w.]*)?[\[{{(]\s*)+{_NUMBER}\)?[\s,;:]|^\s*({_NUMBER}[\s,;]+){{8}}"
+_OPENING = r"([A-Za-z][\w.]*)?[\[{(]\s*"
+_VECTOR = (
+    rf"^\s*({_OPENING})+{_NUMBER}(\),|[\s,;:])\s*({_OPENING})?({_NUMBER}|\.\.\.|nan)"
+    rf"|^\s*({_NUMBER}[\s,;|]+){{8}}"
+)
 # A number with a unit or a bound, such as 12.5kg, 3 km, 250ms or <0.01, but not 12A or 3rd.
 _QUANTITY = (
     r"^\s*([<>~≤≥]\s*[-+]?[\d.,]+|[-+]?(\d+[.,]\d+\s?|\d[\d.,]*\s)[^\d\s.,:_-]{1,6}"
-    r"|[-+]?\d+([a-mµ][a-z]{1,2}|[°KM]\S?))\s*$"
+    r"|[^\d\s]{1,3}\s[\d.,]*\d[.,]\d+|[-+]?\d+([a-mµ][a-z]{1,2}|[°KM]\S?))\s*$"
 )
 
 
@@ -46,10 +50,16 @@ def kind_of(column: pa.Array) -> Kind:
         return _kind_of_lists(column)
     if is_text(column.type) and (kind := _kind_of_text(column)) is not Kind.TEXT:
         return kind
-    is_long = is_packed(column) and pc.max(pc.binary_length(column)).as_py() >= _SHORTEST_PACKED
-    if is_long and (stored := packed_type(column)):
+    if _may_be_floats(column) and (stored := packed_type(column)):
         return Kind.VECTOR if stored == "float32" else Kind.UNREAD
     return Kind.TEXT if is_text(column.type) else Kind.OTHER
+
+
+def _may_be_floats(column: pa.Array) -> bool:
+    """Short codes, and long ones that start alike, can decode to usual numbers by chance."""
+    if not is_packed(column) or pc.max(pc.binary_length(column)).as_py() < _SHORTEST_PACKED:
+        return False
+    return len(pc.binary_slice(column.cast(pa.large_binary()), 0, 4).unique()) > 1
 
 
 def _kind_of_lists(column: pa.Array) -> Kind:

@@ -11,8 +11,9 @@ _ENVELOPES = {
     "operationType": "fullDocument",  # MongoDB's change streams.
 }
 _WORDS_ENDING_IN_ID = (
-    r"\w*(acid|valid|paid|grid|lipid|oid|fluid|liquid)|humid|solid|hybrid|covid|[abm]id"
+    r"\w*(acid|valid|paid|grid|lipid|oid|fluid|liquid)|humid|solid|hybrid|covid|[abkm]id"
 )
+_TELEMETRY = r"(^|\.)((resource|scope|status)\.|(flags|kind|start_?[tT]ime\w+)$)"
 _OWNERS = "client|customer|cust|user|member|account|acct|order|invoice|serial|phone|card|ticket"
 _NUMBER = "(num|number|no|nr)"
 
@@ -21,8 +22,9 @@ ID = re.compile(
     rf"|key|index|idx|row ?({_NUMBER}|names?)?"
 )
 # An id only if no two rows share a value, since `education num` is a measurement.
-LIKE_AN_ID = re.compile(rf".+({_NUMBER}|key)")
+LIKE_AN_ID = re.compile(r".+(num|number|key| no| nr)")
 INDEX = re.compile(r"unnamed 0( \d+)?|index level \d+")
+VECTOR = re.compile(r"(.* )?(embeddings?|emb|vectors?|vec)")
 LABEL = re.compile(r"labels?|class|target|cluster")
 EVENT_TIME = re.compile(r"(payload )?(time|timestamp|event time|ts( [mun]s)?|time unix nano)")
 TIME = re.compile(r"(.* )?(\w*time|timestamp|ts|date|epoch|created|updated|modified|unix|at)( .*)?")
@@ -48,7 +50,5 @@ def in_envelope(names: Collection[str]) -> set[str]:
             if inside and root + mark in names:
                 found |= set(names) - inside
     if any(words(name).endswith("time unix nano") for name in names):  # OpenTelemetry.
-        found |= {
-            name for name in names if re.match(r"(resource|scope|status)\.|(flags|kind)$", name)
-        }
+        found |= {name for name in names if re.search(_TELEMETRY, name)}
     return found

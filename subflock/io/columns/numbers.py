@@ -53,10 +53,12 @@ def numbers(column: pa.Array, *, decimal_comma: bool = False) -> tuple[np.ndarra
     if not is_text(column.type):
         wrong = np.flatnonzero(column.is_valid().to_numpy(zero_copy_only=False)).tolist()
         return np.full(len(column), np.nan), dict.fromkeys(wrong, f"is {column.type}, not a number")
+    plain = column
+    if decimal_comma:
+        plain = pc.replace_substring(pc.replace_substring(plain, ".", "x"), ",", ".")
+    if 0 in pc.binary_length(plain).to_numpy(zero_copy_only=False):
+        plain = pc.if_else(pc.equal(plain, ""), None, plain)
     with suppress(pa.ArrowInvalid):  # Most columns need no more than this.
-        plain = pc.if_else(pc.equal(column, ""), None, column)
-        if decimal_comma:
-            plain = pc.replace_substring(pc.replace_substring(plain, ".", "x"), ",", ".")
         return plain.cast(pa.float64()).to_numpy(zero_copy_only=False), {}
     text = _undressed(column)
     mark = _proven_mark(text) or ("," if decimal_comma else ".")
@@ -98,7 +100,10 @@ def decimal_mark(columns: Mapping[str, pa.Array], delimiter: str) -> str | None:
     if not texts:
         return None
     values = pa.chunked_array([column.cast(pa.large_string()) for column in texts.values()])
-    if mark := _proven_mark(_undressed(values.slice(0, 1000))) or _proven_mark(_undressed(values)):
+    marked = values.filter(pc.or_(*(pc.match_substring(values, mark) for mark in _FORMS)))
+    if not len(marked):
+        return None
+    if mark := _proven_mark(_undressed(marked[:1000])) or _proven_mark(_undressed(marked)):
         return mark
     for name, column in texts.items():
         text = _undressed(column)

@@ -81,7 +81,7 @@ def _text_vectors(column: pa.Array) -> Vectors:
         return _spark_vectors(spark.to_struct().to_arrow(compat_level=level))
     text = text.str.replace_all(r",\s*\w+=(\([^)]*\)|[^,)]*)|[A-Za-z][\w.]*\(|\)", "")
     text = text.str.strip_chars(" \t\r\n[]{}(").replace("", None)
-    items = text.str.replace_all(r"\s*[,;]\s*|\s+", ",").str.split(",")
+    items = text.str.replace_all(r"\s*[,;|]\s*|\s+", ",").str.split(",")
     found = vectors(items.to_arrow(compat_level=level))
     shortened = text.str.contains("...", literal=True).fill_null(False).arg_true()
     cause = "was shortened with '...' when it was printed; save the full values"

@@ -80,9 +80,10 @@ def _require_row(record: Any) -> None:
         if (isinstance(value, list) and len(value) > 1 and isinstance(value[0], dict | list))
         or (isinstance(value, dict) and len(value) > 1 and all(map(str.isdigit, value)))
     ]
-    # Columns as lists, or vectors or rows under their names.
+    # Columns as lists, or vectors or rows under their names, are of one length.
     nested = [value for value in fields.values() if isinstance(value, dict | list) and value]
-    if tables or len(nested) == len(fields) > 1:
+    lengths = [len(value) for value in nested if len(value) > 1]
+    if tables or len(set(lengths)) < len(lengths):
         raise InputError(_DOCUMENT + "".join(f", such as those in {name!r}" for name in tables[:1]))
 
 

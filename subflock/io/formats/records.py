@@ -20,6 +20,8 @@ from subflock.models.errors import InputError
 
 MAX_DEPTH = 64
 _SHOWN_BYTES = 1 << 16
+# BigQuery wraps each array, and MongoDB tags each number with its own type.
+_WRAPPERS = {"list", "$numberInt", "$numberLong", "$numberDouble", "$numberDecimal"}
 _SCALARS = {float, int, bool, str, bytes, type(None)}
 
 
@@ -97,8 +99,8 @@ def _leaves(record: Mapping[str, Any], prefix: str, depth: int) -> Iterator[tupl
             yield f"{prefix}{name}", value
         elif is_spark_vector(inner):
             yield f"{prefix}{name}.values", inner
-        elif len(inner) == 1 and str(tag := next(iter(inner))).startswith("$number"):
-            yield f"{prefix}{name}", inner[tag]  # MongoDB tags each number with its own type.
+        elif len(inner) == 1 and str(tag := next(iter(inner))) in _WRAPPERS:
+            yield f"{prefix}{name}", inner[tag]
         else:
             yield from _leaves(inner, f"{prefix}{name}.", depth - 1)
 
