@@ -277,3 +277,14 @@ def test_beside_decimal_commas_a_point_is_left_to_the_text_path(tmp_path, cell, 
     (tmp_path / "data").write_text("a;b\n" + "7;2\n" * 20 + f"{cell};3\n")
     (task,) = open_reader(str(tmp_path / "data")).tasks(Span(), Wanted(["a"], [], True))
     assert (task().table["a"][-1].as_py(), task().delimiter) == (parsed, ";")
+
+
+@pytest.mark.parametrize(("header", "delimiter"), [([], "\t"), ([["w", *"abc"]], " ")])
+@pytest.mark.parametrize("token", ["{", "#", '"'])
+def test_a_token_is_no_syntax_in_other_tables_either(read, header, delimiter, token):
+    rows = (
+        with_text([token, "word", "other"] * 100)
+        if token != "#"
+        else with_text(["word", token] * 150)
+    )
+    assert read(joined(header + rows, delimiter))[1:] == (rows, [])

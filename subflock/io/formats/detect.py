@@ -27,7 +27,7 @@ _REFUSED = {
     b"<!DOCTYPE": "this is a web page, not the data",
 } | dict.fromkeys(_BINARY, "binary formats are read only uncompressed; decompress it first")
 # One array or object on the first line, and another on the next or nothing more.
-_JSON_LINES = re.compile(r"\s*(\{.*|\[[^{\[\n]*\][ \t\r]*(\n|$))")
+_JSON_LINES = re.compile(r"\s*(\{(?!\t[-+.\d]).*|\[[^{\[\n]*\][ \t\r]*(\n|$))")
 # A label or several, perhaps a query, then pairs of index and value. A row of zeros has no pairs.
 _LIBSVM = re.compile(
     rf"(?:\s*+(?:#.*+|{NUMBER}[ \t\r]*\n))*+"

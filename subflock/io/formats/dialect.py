@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from subflock.io.columns.kinds import Kind, kind_of
+from subflock.io.formats.base import SAMPLE_ROWS
 from subflock.io.formats.lines import Lines, Syntax, split_records
 from subflock.io.formats.scanning import NONE
 from subflock.models.block import check_width, default_names
@@ -21,7 +22,7 @@ _QUOTED = re.compile(r'(?<![^,;|\t\n])"(?:[^"]++|"")*+"(?![^,;|\t\r\n])')
 _SINGLE_QUOTED = re.compile(r"(?<![^,;|\t\n ])'[^'\n]++'(?![^,;|\t\n ])")
 _SNIFFED_CHARACTERS = 20_000
 NUMBER = r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?"
-_WORD_VECTOR = re.compile(rf"([^ \t]++)((?: {NUMBER}){{2,}}+) *")
+_WORD_VECTOR = re.compile(rf"([^ \t]++)((?: {NUMBER}){{2,}}+)\s*")
 # What a table has in front more often than a vocabulary: a number, a date, quoted text, other fields.
 _NOT_A_WORD = re.compile(rf'[-+.]*\d.*|".+"|.+[,;|]\W?{NUMBER}|(?i:nan?)')
 
@@ -40,7 +41,8 @@ class Dialect:
     @property
     def syntax(self) -> Syntax:
         marks = (self.delimiter, self.quote, self.escape, self.comment)
-        return Syntax(*(ord(mark) if mark else NONE for mark in marks), len(self.names) or NONE)
+        syntax = Syntax(*(ord(mark) if mark else NONE for mark in marks))
+        return syntax._replace(fields=len(self.names) or NONE)
 
     def records(self, data: bytes) -> tuple[Lines, list[list[str]]]:
         """The first records, and the cells of each."""
@@ -61,15 +63,13 @@ def word_vector_dialect(head: str) -> Dialect | None:
     """GloVe, word2vec and fastText write any token as it is, so nothing quotes or comments."""
     counts = re.match(r"\d+ (\d+) *\r?\n", head)
     start = counts.end() if counts else 0
-    lines = [
-        line.rstrip("\r") for line in head[start:].split("\n", _LINES_LOOKED_AT)[:_LINES_LOOKED_AT]
-    ]
+    lines = head[start:].split("\n", SAMPLE_ROWS)[:SAMPLE_ROWS]
     first = _WORD_VECTOR.fullmatch(lines[0])
     if not first or _numbers_its_columns(lines[0].split()):
         return None
     width = first[2].count(" ")
-    rows = [row for row in map(_WORD_VECTOR.fullmatch, lines) if row and row[2].count(" ") == width]
-    words = {row[1] for row in rows if not _NOT_A_WORD.fullmatch(row[1])}
+    tokens = [line.partition(" ")[0] for line in lines if line.rstrip().count(" ") == width]
+    words = [token for token in tokens if token and not _NOT_A_WORD.fullmatch(token)]
     # After the line of counts, tokens may all be numbers, as those of a graph's nodes are.
     if int(counts[1]) != width if counts else 2 * len(words) <= sum(map(bool, lines)):
         return None
@@ -139,9 +139,9 @@ def _first_record(records: list[list[str]], width: int, *, ragged: bool) -> int:
             and not cells[-1]
         )
         is_title |= width > 1 and not any(cells[1:]) and not _numbers_in_front(cells)
-        # A remark can have the table's width by chance, but has no numbers.
-        is_title |= cells[0].startswith("#") and not any(
-            _numbers_in_front([cell]) for cell in cells[1:]
+        # A remark can have the table's width by chance.
+        is_title |= cells[0].startswith("# ") or (
+            cells[0].startswith("#") and not any(re.match(r"\W*\d", cell) for cell in cells[1:])
         )
         if not is_title and (
             len(cells) == width or (ragged and _numbers_in_front(cells) == width - 1)

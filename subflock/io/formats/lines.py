@@ -77,17 +77,22 @@ class Text:
         with open_decompressed(self.path) as file:
             position = file.seek(start) if self.seekable else 0
             while piece := file.read(size if stop is None else min(size, stop - position)):
-                try:
-                    text = decoder.decode(piece)
-                except UnicodeDecodeError as error:
-                    near = error.object[max(0, error.start - 20) : error.end + 20]
-                    raise InputError(
-                        f"the file starts in the encoding {self.encoding}, but {near!r} is in"
-                        " another; save all of it as UTF-8"
-                    ) from None
-                piece = piece if self.encoding == "utf-8" else text.encode()
+                # Whole ASCII is valid UTF-8, and far quicker to check.
+                if self.encoding != "utf-8" or decoder.getstate()[0] or not piece.isascii():
+                    text = self._decoded(piece, decoder)
+                    piece = piece if self.encoding == "utf-8" else text.encode()
                 yield piece[max(0, start - position) :]
                 position += len(piece)
+
+    def _decoded(self, piece: bytes, decoder: codecs.IncrementalDecoder) -> str:
+        try:
+            return decoder.decode(piece)
+        except UnicodeDecodeError as error:
+            near = error.object[max(0, error.start - 20) : error.end + 20]
+            raise InputError(
+                f"the file starts in the encoding {self.encoding}, but {near!r} is in another;"
+                " save all of it as UTF-8"
+            ) from None
 
 
 class Syntax(NamedTuple):

@@ -14,7 +14,8 @@ _MAX_QUOTED_BYTES = MAX_RECORD_BYTES // 2  # A quote that stays open longer is a
 NONE = -1  # In place of a byte that a syntax does not have, or a place that was not found.
 _UNDECIDED = -2  # The bytes that would tell have not been read yet.
 # How a record is read. Any CSV parser reads a standard one as we do.
-STANDARD, _QUOTED, _QUOTED_IN_LINE, _UNQUOTED = range(4)
+# With Python's own integers, numba would compile each kernel once for each.
+STANDARD, _QUOTED, _QUOTED_IN_LINE, _UNQUOTED = np.arange(4)
 _TAB, _NEWLINE, _RETURN, _SPACE, _QUOTE = b'\t\n\r "'
 
 # Delimiter, quote, escape, comment mark and number of fields.
@@ -35,6 +36,9 @@ def scan(data: np.ndarray, marks: Marks, final: bool, found: np.ndarray) -> tupl
     delimiter, _, _, comment, expected = marks
     count = start = 0
     while start < len(data) and count < found.shape[1]:
+        count, start = _scan_usual(data, start, marks, found, count)
+        if start == len(data) or count == found.shape[1]:
+            break
         reading = _QUOTED
         stop, fields, blank, standard, broken = _record(data, start, marks, reading)
         if stop == _UNDECIDED and not final:
@@ -47,12 +51,15 @@ def scan(data: np.ndarray, marks: Marks, final: bool, found: np.ndarray) -> tupl
             break
         if expected not in (NONE, fields) and _record(data, start, marks, _UNQUOTED)[1] == expected:
             reading, fields, standard = _UNQUOTED, expected, False
-        # Data can start with the comment mark too, but then has a record's fields. A remark's
-        # words would pass for fields between spaces, so there the mark must be part of a word.
+        # Data can start with the comment mark too, but then has a record's fields. Between spaces
+        # a remark's words would pass for fields, so there they must be mostly numbers.
         is_comment = data[start] == comment and (
             fields != expected
             or fields == 1
-            or (delimiter == _SPACE and data[start + 1] in (delimiter, comment))
+            or (
+                delimiter == _SPACE
+                and 2 * _numeric_fields(data, start, marks, fields).sum() < fields
+            )
         )
         if not blank and not is_comment:
             found[0, count], found[1, count], found[2, count] = start, stop, fields
@@ -63,14 +70,55 @@ def scan(data: np.ndarray, marks: Marks, final: bool, found: np.ndarray) -> tupl
 
 
 @kernel
+def _scan_usual(
+    data: np.ndarray, start: int, marks: Marks, found: np.ndarray, count: int
+) -> tuple[int, int]:
+    """Takes lines quickly, up to the first whose quotes, spaces or comment mark need judging."""
+    delimiter, quote, escape, comment, expected = marks
+    at, fields, blank = start, 1, True
+    while at < len(data) and count < found.shape[1] and delimiter != _SPACE:
+        if not blank:
+            skipped, delimiters = _skip_plain(data[at:], np.uint8(delimiter), np.uint8(quote))
+            at, fields = at + skipped, fields + delimiters
+        leap_at = min(at + 64, len(data))
+        while at < leap_at:
+            byte = data[np.uint64(at)]
+            at += 1
+            if byte in (_NEWLINE, _RETURN):
+                if not blank:
+                    if data[start] == comment or expected not in (NONE, fields):
+                        return count, start
+                    found[0, count], found[1, count] = start, at - 1
+                    found[2, count], found[3, count] = fields, STANDARD
+                    count += 1
+                start, fields, blank = at, 1, True
+                break
+            if byte == quote:
+                if at - 1 > start and data[at - 2] != delimiter:
+                    return count, start
+                while at < len(data) and data[np.uint64(at)] != quote:
+                    if data[np.uint64(at)] in (_NEWLINE, _RETURN, escape):
+                        return count, start
+                    at, blank = at + 1, False
+                at += 1
+                if at >= len(data) or data[at] not in (_NEWLINE, _RETURN, delimiter):
+                    return count, start
+            elif byte == delimiter:
+                fields += 1
+            elif byte > _SPACE:
+                blank = False
+    return count, start
+
+
+@kernel
 def _record(
     data: np.ndarray, start: int, marks: Marks, reading: int
 ) -> tuple[int, int, bool, bool, bool]:
     """Its end and its fields, and whether it is blank, standard, and broken over lines."""
     delimiter, quote, _, _, expected = marks
     spaced = delimiter == _SPACE
-    at, fields, blank, standard, broken = start, 0 if spaced else 1, True, not spaced, False
-    in_label = False
+    at, fields, blank, standard, broken = start, 0 if spaced else 1, True, True, False
+    in_gap, in_label = True, False
     while at < len(data):
         if not blank and not spaced:
             skipped, delimiters = _skip_plain(data[at:], np.uint8(delimiter), np.uint8(quote))
@@ -79,10 +127,13 @@ def _record(
         while at < leap_at:
             byte = data[np.uint64(at)]
             if byte in (_NEWLINE, _RETURN):
-                return at, fields, blank, standard, broken
-            if spaced and not in_label and not _separates(byte, delimiter):
-                fields += at == start or _separates(data[at - 1], delimiter)
-                in_label = fields == expected and _starts_label(data, at, start)
+                return at, fields, blank, standard and not (spaced and (in_gap or in_label)), broken
+            if spaced and not in_label:
+                was_gap, in_gap = in_gap, _separates(byte, delimiter)
+                standard &= byte != _TAB and not (was_gap and in_gap)
+                if was_gap and not in_gap:
+                    fields += 1
+                    in_label = fields == expected > 1 and _is_letter(byte)
             if byte == delimiter:
                 fields += not spaced
             elif byte == quote:
@@ -136,10 +187,9 @@ def _starts_field(data: np.ndarray, at: int, start: int, marks: Marks) -> bool:
 
 
 @kernel
-def _starts_label(data: np.ndarray, at: int, start: int) -> bool:
-    """Between spaces, a last field that starts with a letter is a label, which may hold spaces."""
-    is_letter = 97 <= (data[at] | 32) <= 122 or data[at] > 127
-    return is_letter and at > start and _separates(data[at - 1], _SPACE)
+def _is_letter(byte: int) -> bool:
+    """Between spaces, a last field that starts with one is a label, which may hold spaces."""
+    return 97 <= (byte | 32) <= 122 or byte > 127
 
 
 @kernel
@@ -243,13 +293,12 @@ def standardize(data: np.ndarray, marks: Marks, records: np.ndarray, out: np.nda
     delimiter, quote, escape, _, expected = marks
     size = 0
     for record in range(records.shape[1]):
-        start, fields, reading = records[0, record], records[2, record], records[3, record]
-        at = start
+        at, fields, reading = records[0, record], records[2, record], records[3, record]
         for field in range(1, fields + 1):
             first, stop, quoted, at = _field(data, at, marks, reading)
             at += 1
-            is_last = delimiter == _SPACE and field == expected and not quoted
-            if is_last and _starts_label(data, first, start):
+            is_last = delimiter == _SPACE and field == expected > 1 and not quoted
+            if is_last and _is_letter(data[first]):
                 stop = records[1, record]
                 while _separates(data[stop - 1], delimiter):
                     stop -= 1
