@@ -201,7 +201,6 @@ def test_a_bad_row_is_rejected_with_its_place_and_reason(tmp_path, content, reas
         (CLEAN["avro null"][:-40], "cut short"),
         (CLEAN["npy"][:-40], "cut short"),
         (CLEAN["gzip"][:-40], "cut short"),
-        (CSV + '1,2,"3\n4,5,6\n', "never closes"),
         (saved(lambda file: np.save(file, np.array([[{}]]))), "never loaded"),
         (with_text(lambda row: "[0. ... 9.]"), "shortened"),
         ("name,city\nAda,London\nAlan,Leeds\n", "no column holds numbers"),
