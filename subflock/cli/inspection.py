@@ -46,7 +46,8 @@ def inspect(options: Namespace) -> dict[str, Any]:
         )
         choose = partial(choose_layout, sample, timed=True)
     else:
-        preview = InputPreview.at(options.input).surveyed()
+        preview = InputPreview.at(options.input)
+        preview = preview if preview.has_embedding else preview.surveyed()
         sample, choose = preview.sample, preview.choose_layout
         found = {"format": preview.format, "files": len(preview.files), "bytes": preview.size}
         found["estimated_rows"] = preview.estimated_rows

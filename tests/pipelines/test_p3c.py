@@ -130,9 +130,7 @@ def test_text_is_decoded_once_passes_are_few_and_scratch_files_go(tmp_path, monk
     monkeypatch.setattr(parts, "listeners", [passes.append])
     (model,) = run(lambda p: p | read | FitP3C())
     assert (len(model.ids), sum(decoded)) == (4, len(FRAME))
-    assert sum(passes) == 3 * len(
-        FRAME
-    )  # The copy, the sample and tightening; the spare pass is idle.
+    assert sum(passes) == 2 * len(FRAME)  # The sample and tightening; the spare pass is idle.
     assert not list(scratch.iterdir())
 
 

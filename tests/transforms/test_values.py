@@ -112,6 +112,12 @@ def test_other_text_with_digits_is_left_out(tmp_path):
     assert read(path)[0].left_out == dict.fromkeys(texts, "text")
 
 
+@pytest.mark.parametrize("note", ["\x1b[2J\x01", "<meta charset=windows-1252>"])
+def test_utf_8_is_utf_8_whatever_else_it_holds(tmp_path, note):
+    (path := tmp_path / "t.csv").write_text("id,note,a\n" + f"Acme™,{note},1.5\n" * 20)
+    assert read(path)[1].ids[0].as_py() == "Acme™"
+
+
 def test_decimals_stored_as_text_are_numbers_and_codes_are_not(tmp_path):
     prices, codes = RNG.uniform(0, 99, 50).round(2), RNG.integers(10000, 99999, 50)
     pd.DataFrame({"price": prices, "zip": codes}).astype(str).to_parquet(path := tmp_path / "t")

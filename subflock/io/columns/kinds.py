@@ -16,7 +16,7 @@ _FEW = 20  # A column with up to this many distinct values holds categories, suc
 _NUMBER = r"[-+]?\.?\d[-+.\deE]*"
 _OPENING = r"([A-Za-z][\w.]*)?[\[{(]\s*"
 _VECTOR = (
-    rf"^\s*({_OPENING})+{_NUMBER}(\),|[\s,;:])\s*({_OPENING})?({_NUMBER}|\.\.\.|nan)"
+    rf"^\s*({_OPENING})+{_NUMBER}(\),\s*|[\s,;:]+)({_OPENING})?({_NUMBER}|\.\.\.|nan)"
     rf"|^\s*({_NUMBER}[\s,;|]+){{8}}"
 )
 # A number with a unit or a bound, such as 12.5kg, 3 km, 250ms or <0.01, but not 12A or 3rd.
@@ -59,7 +59,7 @@ def _may_be_floats(column: pa.Array) -> bool:
     """Short codes, and long ones that start alike, can decode to usual numbers by chance."""
     if not is_packed(column) or pc.max(pc.binary_length(column)).as_py() < _SHORTEST_PACKED:
         return False
-    return len(pc.binary_slice(column.cast(pa.large_binary()), 0, 4).unique()) > 1
+    return not is_text(column.type) or len(pc.utf8_slice_codeunits(column, 0, 4).unique()) > 1
 
 
 def _kind_of_lists(column: pa.Array) -> Kind:

@@ -33,6 +33,8 @@ from subflock.io.formats.scanning import (
 from subflock.models.errors import InputError
 
 _HEAD_BYTES = 4 << 20
+# These say nothing of an encoding, but chardet would take them for binary data or a declaration.
+_BLANKED = bytes.maketrans(bytes([*range(1, 9), *range(14, 32), *b"<#"]), b" " * 28)
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "cp1252"] + [
     f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")
 ]
@@ -53,7 +55,10 @@ class Text:
             head = file.read(_HEAD_BYTES)
         more = len(head) == _HEAD_BYTES
         guess = chardet.detect(
-            head, max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS, compat_names=False
+            head.translate(_BLANKED),
+            max_bytes=_HEAD_BYTES,
+            include_encodings=_ENCODINGS,
+            compat_names=False,
         )["encoding"]
         encoding = "utf-8" if guess == "ascii" else guess
         # `pieces` reports the bytes that do not decode.
