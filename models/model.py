@@ -15,11 +15,14 @@ from subflock.models.block import (
     LateRow,
     Reject,
     SkippedRows,
+    as_dense,
     as_matrix,
     default_names,
     wrong_width,
 )
 from subflock.models.errors import InputError
+from subflock.models.frames import require_numeric_columns
+from subflock.models.kernels.sparse import Matrix
 from subflock.notebook import cluster_table
 from subflock.wording import counted
 
@@ -92,6 +95,7 @@ class Model(ABC):
 
     algorithm: ClassVar[str]
     takes_gaps: ClassVar[bool] = False  # Whether NaN in an array is a gap, and no fault.
+    takes_sparse: ClassVar[bool] = False  # Whether it labels sparse rows as they are.
 
     columns: tuple[str, ...]
     ids: np.ndarray
@@ -159,7 +163,8 @@ class Model(ABC):
         """Labels rows.
 
         Args:
-            rows: An array of shape (rows, columns), or a data frame, which is matched by name.
+            rows: An array or a sparse matrix of shape (rows, columns), or a data frame, which is
+                matched by name.
 
         Returns:
             Each row's cluster id, of shape (rows,). -1 is noise.
@@ -172,13 +177,22 @@ class Model(ABC):
             self._positions_in(names)
             columns = (*self.columns, *(name for name in self.watched_columns if name in names))
             rows = rows[list(columns)]
-        block, rejects = self.admit(Block(as_matrix(rows), columns))
+        try:
+            values = as_matrix(rows)
+        except InputError:
+            require_numeric_columns(rows)
+            raise
+        block, rejects = self.admit(
+            Block(values if self.takes_sparse else as_dense(values), columns)
+        )
         if rejects:
             raise InputError(f"{len(rejects)} of the rows cannot be assigned: {rejects[0].reason}")
         return self.label(block)[0]
 
     def admit(self, block: Block) -> tuple[Block, list[Reject]]:
         """The block in the model's columns, less the rows that cannot be labelled."""
+        if block.is_sparse:
+            block = replace(block, values=as_matrix(block.values))
         is_named = bool(block.columns) and self._matches_by_name(block.names)
         if self.strict and (is_named or block.width == len(self.columns)):
             names = block.names if is_named else self.columns
@@ -186,30 +200,28 @@ class Model(ABC):
         if is_named and block.columns != self.columns:
             positions = self._positions_in(block.names)
             typical = None if block.typical is None else block.typical[positions]
-            block = replace(
-                block,
-                values=block.values.take(positions, axis=1),
-                columns=self.columns,
-                typical=typical,
-            )
+            values = block.values
+            values = values[:, positions] if block.is_sparse else values.take(positions, axis=1)
+            block = replace(block, values=values, columns=self.columns, typical=typical)
         if block.width != len(self.columns):
             reason = wrong_width(block.width, len(self.columns))
             return block.without(np.ones(len(block), np.bool_), lambda _: reason)
         if self.takes_gaps:
             block = block.allowing_gaps()
-        return block.screened(directional=self.directional)
+        return block.screened(directional=self.directional, sparse=self.takes_sparse)
 
-    def _beyond_limits(self, values: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
+    def _beyond_limits(self, values: Matrix, names: tuple[str, ...]) -> np.ndarray:
         ranges = {column: (low, high) for column, low, high in self.limits}
         places = [place for place, name in enumerate(names) if name in ranges]
         low, high = np.array([ranges[names[place]] for place in places]).reshape(-1, 2).T
         slack, values = _ROUNDING * np.maximum(np.abs(low), np.abs(high)), values[:, places]
+        values = values if isinstance(values, np.ndarray) else values.toarray()
         return ((values < low - slack) | (values > high + slack)).any(axis=1)
 
     def _matches_by_name(self, names: tuple[str, ...]) -> bool:
-        return set(names) >= set(self.columns) or not (
-            is_positional(names) or is_positional(self.columns)
-        )
+        if names == self.columns or set(names) >= set(self.columns):
+            return True
+        return not (is_positional(names) or is_positional(self.columns))
 
     def _positions_in(self, names: tuple[str, ...]) -> list[int]:
         position = {name: index for index, name in enumerate(names)}
@@ -252,5 +264,7 @@ class Model(ABC):
 
 def is_positional(names: tuple[str, ...]) -> bool:
     """Whether these names only number the values of one vector: `x0, x1` or `v[0], v[1]`."""
+    if names[0] == "x0":
+        return names == default_names(len(names))
     stem = names[0].removesuffix("[0]")
-    return names in (default_names(len(names)), tuple(f"{stem}[{i}]" for i in range(len(names))))
+    return all(name == f"{stem}[{place}]" for place, name in enumerate(names))

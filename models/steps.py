@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
-from subflock.models.block import Block, Reject, default_names, wrong_width
+from subflock.models.block import Block, Reject, as_dense, default_names, wrong_width
 from subflock.models.errors import InputError
 from subflock.models.model import Model, RowCounts
 
@@ -57,6 +57,11 @@ class Step(ABC, Generic[S]):
         return False
 
     @property
+    def takes_sparse(self) -> bool:
+        """Whether `add` takes sparse rows as they are."""
+        return False
+
+    @property
     def passes(self) -> list[Pass]:
         """Of a fit's first step: every pass that the fit may need, in order."""
         return [Pass("Sketch", self.summary_type)]
@@ -68,7 +73,7 @@ class Step(ABC, Generic[S]):
     def screened(self, block: Block) -> tuple[Block, list[Reject]]:
         """The rows that `add` can take, and the others."""
         block = block.allowing_gaps() if self.takes_gaps else block
-        return block.screened(directional=self.directional)
+        return block.screened(directional=self.directional, sparse=self.takes_sparse)
 
     @abstractmethod
     def empty(self, width: int) -> S:
@@ -149,6 +154,8 @@ class PassAccumulator:
 
     def add_strictly(self, step: Step[Any], block: Block) -> Self:
         """For arrays, where a bad row is an error that leaves the summary as it was."""
+        if block.is_sparse and not step.takes_sparse:
+            block = replace(block, values=as_dense(block.values))
         checked = block if step.checks(block) else block.checked(directional=step.directional)
         return self.add_screened(step, checked)
 

@@ -6,12 +6,19 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.utils import check_array, check_random_state
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
+from sklearn.utils import check_array, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from subflock.models.block import Block, as_matrix
 from subflock.models.errors import InputError
+from subflock.models.frames import own_names, require_numeric_columns
+from subflock.models.kernels.sparse import Matrix
 from subflock.models.model import NOISE, Model, RowCounts
 from subflock.models.p3c.model import P3CModel
 from subflock.models.p3c.settings import P3CSettings
@@ -20,7 +27,10 @@ from subflock.models.rphash.model import RPHashModel
 from subflock.models.rphash.settings import ClusterCount, RPHashSettings
 from subflock.models.rphash.steps import MeasureStep, first_step, refined
 from subflock.models.steps import PassAccumulator, Progress, Step
-from subflock.wording import listed
+
+# `partial_fit` copies a batch of up to this size. A larger one would take as long to copy as to
+# cluster, so only rows of the second size are copied, from all over it, to notice a change by.
+_COPIED_BYTES, _WITNESS_BYTES = 4 << 20, 1 << 17
 
 
 class _Clusterer(ClusterMixin, BaseEstimator):
@@ -29,38 +39,33 @@ class _Clusterer(ClusterMixin, BaseEstimator):
     def _block(self, X: Any, *, reset: bool, sample_weight: Any = None) -> Block:
         # scikit-learn's checks cost more than clustering a small batch, and a plain matrix needs none.
         plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f"
+        labels: tuple[str, ...] = ()
         if (
             reset
             or not plain
             or X.shape[1] != self.n_features_in_
             or hasattr(self, "feature_names_in_")
         ):
-            _require_numeric_columns(X)
-            X = validate_data(self, X, reset=reset, ensure_all_finite=False)
+            require_numeric_columns(X)
+            labels, formats = own_names(X), get_tags(self).input_tags.sparse and "csr"
+            X = validate_data(self, X, reset=reset, accept_sparse=formats, ensure_all_finite=False)
+        values = as_matrix(X)
+        if labels:  # Later checks know only the names that the model has.
+            named = Block(values, labels)
+            (named.allowing_gaps() if get_tags(self).input_tags.allow_nan else named).checked()
         weights = None
         if sample_weight is not None:
             weights = check_array(
                 sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
             )
-            if weights.shape != (len(X),):
-                raise InputError(f"sample_weight has the shape {weights.shape}, for {len(X)} rows")
-        return Block(as_matrix(X), tuple(getattr(self, "feature_names_in_", ())) or None, weights)
+            if weights.shape != (count := values.shape[0],):
+                raise InputError(f"sample_weight has the shape {weights.shape}, for {count} rows")
+        return Block(values, tuple(getattr(self, "feature_names_in_", ())) or None, weights)
 
     def _seed(self) -> int:
         if isinstance(self.random_state, int | np.integer):
             return int(self.random_state)
         return int(check_random_state(self.random_state).randint(2**31))
-
-
-def _require_numeric_columns(X: Any) -> None:
-    """scikit-learn's own error would not say which columns of a data frame are at fault."""
-    if hasattr(X, "select_dtypes"):
-        others = X.infer_objects().select_dtypes(exclude=["number", "bool"]).columns
-        if len(others):
-            raise InputError(
-                f"{listed(list(map(str, others)))} cannot be clustered; "
-                'pass frame.select_dtypes("number"), less any ids'
-            )
 
 
 def _finish(state: Progress | Model, block: Block) -> Any:
@@ -75,16 +80,65 @@ def _finish(state: Progress | Model, block: Block) -> Any:
 class _Sketched:
     """A pass's summary, and the model that is worked out from it only when someone asks."""
 
-    def __init__(self, step: Step[Any], rows: PassAccumulator, block: Block) -> None:
-        self.step, self.rows = step, rows.add_strictly(step, block)
+    def __init__(self, step: Step[Any], block: Block, earlier: "_Sketched | None" = None) -> None:
+        self.step = step
+        self.rows: PassAccumulator = earlier.rows if earlier else PassAccumulator()
+        self.rows.add_strictly(step, block)
+        # The centres behind the last labels that were read, whose numbers later models keep.
+        self.numbered: np.ndarray | None = earlier.numbered if earlier else None
+        self.batch: _Batch | None = None
 
     @cached_property
     def model(self) -> Any:
-        return self.rows.advance(self.step)
+        model: Any = self.rows.advance(self.step)
+        return model if self.numbered is None else model.in_order_of(self.numbered)
+
+    @cached_property
+    def measures(self) -> tuple[np.ndarray, float]:
+        """The labels and the inertia of the last batch."""
+        assert self.batch
+        measures = _measure(self.model, self.batch.block())
+        self.numbered, self.batch = self.model.centers, None
+        return measures
 
 
-class RPHash(_Clusterer):
+class _Batch:
+    """Rows that may be asked about later, by when their owner may have written over them."""
+
+    def __init__(self, block: Block) -> None:
+        self._weights = None if block.weights is None else block.weights.copy()
+        is_copied = block.is_sparse or block.nbytes <= _COPIED_BYTES
+        self._stride = 1 if is_copied else block.nbytes // _WITNESS_BYTES
+        self._copy = (block.values if is_copied else block.values[:: self._stride]).copy()
+        self._values: Matrix | None = self._copy if is_copied else block.values
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A large batch is the caller's, and is not saved with the estimator."""
+        return vars(self) | ({} if self._stride == 1 else {"_values": None})
+
+    def block(self) -> Block:
+        if self._values is None or not (
+            self._stride == 1 or np.array_equal(self._values[:: self._stride], self._copy)
+        ):
+            raise AttributeError(
+                "the last batch was too large to copy, and has been changed or left behind since; "
+                "read labels_ straight after partial_fit, or call predict"
+            )
+        return Block(self._values, weights=self._weights)
+
+
+def _measure(model: RPHashModel, block: Block) -> tuple[np.ndarray, float]:
+    """The rows' labels, and the weighted sum of their squared distances, noise aside."""
+    _, labels, distances = model.locate(block.values, gaps=False)
+    squared = np.where(labels == NOISE, 0, distances**2)
+    return labels, float((squared if block.weights is None else squared * block.weights).sum())
+
+
+class RPHash(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Clusterer):
     """streamingRPHash: k-means quality from one pass, in memory that does not grow with the rows.
+
+    Sparse rows stay sparse. With `noise`, "auto" or the paper variant they are made dense, and
+    may have at most 1,024 columns.
 
     Args:
         n_clusters: How many clusters; fewer come out only if there are fewer distinct rows. With
@@ -97,8 +151,9 @@ class RPHash(_Clusterer):
         random_state: As in scikit-learn.
 
     Attributes:
-        cluster_centers_: One row for each cluster, largest first, in the input's own units.
-        labels_: The cluster of each row given to `fit`.
+        cluster_centers_: One row for each cluster, in the input's own units. The largest is first,
+            unless `partial_fit` is keeping the numbers of labels that were read.
+        labels_: The cluster of each row given to `fit`, or to the last `partial_fit`.
         inertia_: The weighted sum of their squared distances under the metric, noise aside.
         confidence_: With "auto", how clear the gaps between clusters are, from 0 to 1.
         model_: The `RPHashModel`, which can be saved.
@@ -137,7 +192,7 @@ class RPHash(_Clusterer):
         """Clusters the rows, forgetting any earlier fit.
 
         Args:
-            X: An array or a numeric data frame of shape (n_samples, n_features).
+            X: An array, a sparse matrix or a numeric data frame, of shape (n_samples, n_features).
             y: Ignored.
             sample_weight: The rows' weights, of shape (n_samples,). By default all are 1.
 
@@ -152,26 +207,28 @@ class RPHash(_Clusterer):
         """
         block = self._block(X, reset=True, sample_weight=sample_weight)
         settings = self._settings()
-        sketched = _Sketched(self._first_step(settings, block), PassAccumulator(), block)
+        sketched = _Sketched(self._first_step(settings, block), block)
         if not isinstance(following := refined(sketched.model, settings), Model):
             sketched.model = _finish(sketched.rows.progress(following), block)
+        sketched.measures = _measure(sketched.model, block)
         self._sketched = sketched
         if dominant := self.model_.dominant_columns():
             warnings.warn(
                 f"{', '.join(dominant[:5])} will decide nearly everything; try scale=True",
                 stacklevel=2,
             )
-        self.labels_, self.inertia_ = self._measure(block)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Adds rows. Centres are worked out when next read, so a call costs only its own rows.
 
-        This removes `labels_` and `inertia_`, which describe an earlier `fit`.
+        So are `labels_` and `inertia_`, which describe these rows. Once either has been read, the
+        clusters keep their numbers in later calls. A dense batch of over 4 MB is not copied: read
+        them before changing it.
 
         Args:
-            X: An array or a numeric data frame of shape (n_samples, n_features), with the same
-                columns in every call.
+            X: An array, a sparse matrix or a numeric data frame, of shape (n_samples, n_features),
+                with the same columns in every call.
             y: Ignored.
             sample_weight: The rows' weights, of shape (n_samples,). By default all are 1.
 
@@ -181,18 +238,15 @@ class RPHash(_Clusterer):
         started = hasattr(self, "_sketched")
         block = self._block(X, reset=not started, sample_weight=sample_weight)
         step = self._sketched.step if started else self._first_step(self._settings(), block)
-        self._sketched = _Sketched(
-            step, self._sketched.rows if started else PassAccumulator(), block
-        )
-        for stale in ("labels_", "inertia_"):
-            self.__dict__.pop(stale, None)
+        self._sketched = _Sketched(step, block, self._sketched if started else None)
+        self._sketched.batch = _Batch(block)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         """Assigns each row to its nearest centre.
 
         Args:
-            X: An array or a numeric data frame of shape (n_samples, n_features).
+            X: An array, a sparse matrix or a numeric data frame, of shape (n_samples, n_features).
 
         Returns:
             The clusters, of shape (n_samples,). With `noise` or "auto", a row that is beyond every
@@ -200,11 +254,25 @@ class RPHash(_Clusterer):
         """
         return self.model_.assign(self._block(X, reset=False).values)
 
+    def transform(self, X: Any) -> np.ndarray:
+        """Measures each row's distance from every centre.
+
+        Args:
+            X: An array, a sparse matrix or a numeric data frame, of shape (n_samples, n_features).
+
+        Returns:
+            Euclidean distances, of shape (n_samples, clusters): with `scale`, in standard
+            deviations, and under cosine, between vectors of length one.
+        """
+        model = self.model_
+        values = self._block(X, reset=False).checked(directional=model.directional).values
+        return model.distances(values).astype(values.dtype, copy=False)
+
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Measures how close the rows lie to their centres.
 
         Args:
-            X: An array or a numeric data frame of shape (n_samples, n_features).
+            X: An array, a sparse matrix or a numeric data frame, of shape (n_samples, n_features).
             y: Ignored.
             sample_weight: The rows' weights, of shape (n_samples,). By default all are 1.
 
@@ -213,7 +281,7 @@ class RPHash(_Clusterer):
         """
         check_is_fitted(self)
         block = self._block(X, reset=False, sample_weight=sample_weight)
-        return -self._measure(block.checked(directional=self.model_.directional))[1]
+        return -_measure(self.model_, block.checked(directional=self.model_.directional))[1]
 
     @property
     def model_(self) -> RPHashModel:
@@ -224,8 +292,24 @@ class RPHash(_Clusterer):
 
     @property
     def cluster_centers_(self) -> np.ndarray:
-        """The centres in the input's own units, of shape (clusters, n_features), largest first."""
+        """The centres in the input's own units, of shape (clusters, n_features)."""
         return self.model_.centers
+
+    @property
+    def labels_(self) -> np.ndarray:
+        """The cluster of each row given to `fit`, or to the last `partial_fit`; -1 is noise."""
+        check_is_fitted(self)
+        return self._sketched.measures[0]
+
+    @property
+    def inertia_(self) -> float:
+        """The weighted sum of those rows' squared distances from their centres, noise aside."""
+        check_is_fitted(self)
+        return self._sketched.measures[1]
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
 
     @property
     def confidence_(self) -> float | None:
@@ -234,6 +318,12 @@ class RPHash(_Clusterer):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_sketched")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
 
     def _settings(self) -> RPHashSettings:
         chosen = {
@@ -244,15 +334,8 @@ class RPHash(_Clusterer):
     def _first_step(self, settings: RPHashSettings, block: Block) -> Step[Any]:
         step = first_step(replace(settings, refine=0))
         if isinstance(step, MeasureStep):
-            return _Sketched(step, PassAccumulator(), block).model.step
+            return _Sketched(step, block).model.step
         return step
-
-    def _measure(self, block: Block) -> tuple[np.ndarray, float]:
-        _, labels, distances = self.model_.locate(block.values, gaps=False)
-        squared = np.where(labels == NOISE, 0, distances**2)
-        return labels, float(
-            squared.sum() if block.weights is None else (squared * block.weights).sum()
-        )
 
 
 class P3C(_Clusterer):

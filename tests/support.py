@@ -9,6 +9,7 @@ import apache_beam as beam
 import numpy as np
 import pandas as pd
 from apache_beam.options.pipeline_options import PipelineOptions
+from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
 
 from subflock.models.synthetic import GaussianClusters, draw_labels
@@ -31,6 +32,18 @@ def blobs(rows=600, width=8, clusters=3, seed=0, shares=None, spread=10.0):
         np.r_[np.arange(clusters), rng.choice(clusters, rows - clusters, p=shares)]
     )
     return (centers[labels] + rng.normal(size=(rows, width))).astype(np.float32), labels
+
+
+def documents(rows, width, topics=5, words=40, shares=None):
+    """Sparse rows of length one: ten of a topic's own `words`, and two from anywhere."""
+    rng = np.random.default_rng(0)
+    labels = rng.choice(topics, rows, p=None if shares is None else shares / np.sum(shares))
+    own = rng.choice(width, (topics, words), replace=False)
+    chosen = own[labels[:, None], rng.integers(words, size=(rows, 10))]
+    columns = np.c_[chosen, rng.integers(width, size=(rows, 2))].astype(np.int32).ravel()
+    places = (np.arange(rows, dtype=np.int32).repeat(12), columns)
+    counts = sparse.csr_array((np.ones(len(columns)), places), shape=(rows, width))
+    return sparse.csr_array(counts / np.sqrt((counts * counts).sum(axis=1))[:, None]), labels
 
 
 def same_partition(first, second):

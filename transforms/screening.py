@@ -146,7 +146,7 @@ class _MakeLots(beam.DoFn):
                     yield from self.finish_bundle()
                 self._time = min(self._time, stamp.micros) if self._lot else stamp.micros
                 self._lot.append((batch.key, block))
-                self._bytes += block.values.nbytes
+                self._bytes += block.nbytes
 
     def finish_bundle(self) -> Iterator[Any]:
         lot, time, name = self._lot, max(self._time, NEVER), uuid.uuid4().hex

@@ -142,7 +142,9 @@ class _Deal(_ShardFn):
         )
         for item in batch.items:
             block, rejects = (
-                (None, [item]) if isinstance(item, Reject) else self._step.screened(item)
+                (None, [item])
+                if isinstance(item, Reject)
+                else item.screened(directional=self._step.directional)
             )
             yield from (TaggedOutput(REJECTS, reject) for reject in rejects)
             if block and block.times is not None:

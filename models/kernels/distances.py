@@ -5,12 +5,15 @@ import numpy as np
 from subflock.models.kernels.compiling import frozen, kernel
 from subflock.models.kernels.normalization import Normalization
 from subflock.models.kernels.panels import PANEL, TILE, multiply_tile, pack
-from subflock.models.kernels.threads import in_parallel
+from subflock.models.kernels.rows import squared_lengths
+from subflock.models.kernels.sparse import Matrix, measured, with_values
+from subflock.models.kernels.threads import in_parallel, serial_blas
 
 # Normalized values are clipped here, so that a sum of their squares still fits float32.
 _LIMIT = np.float32(1e15)
 # Scores this close, relative to the squared lengths behind them, may be rounding error.
 _ROUNDING = np.float32(4e-6)
+_DOUBLE_ROUNDING = 1e-14  # The same in float64.
 
 
 @kernel
@@ -148,10 +151,12 @@ def halved_norms(vectors: np.ndarray) -> np.ndarray:
 
 
 def nearest(
-    rows: np.ndarray, centers: np.ndarray, normalization: Normalization | None = None
+    rows: Matrix, centers: np.ndarray, normalization: Normalization | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's nearest centre, and its squared distance in the normalization's coordinates."""
     normalization = normalization or Normalization.identity(rows.shape[1])
+    if not isinstance(rows, np.ndarray):
+        return measured(rows, centers, normalization.scale)
     targets = (centers - normalization.origin) * normalization.scale
     targets = np.clip(targets, -_LIMIT, _LIMIT).astype(np.float32)
     panels = pack(targets)
@@ -179,10 +184,29 @@ def _measure_rows(
 
 
 def squared_distances_to(
-    rows: np.ndarray, centers: np.ndarray, places: np.ndarray, normalization: Normalization
+    rows: Matrix, centers: np.ndarray, places: np.ndarray, normalization: Normalization
 ) -> np.ndarray:
     """From each row to the centre at its place, in the normalization's coordinates."""
+    if not isinstance(rows, np.ndarray):
+        return measured(rows, centers, normalization.scale, places)[1]
     out = np.empty(len(rows))
     inputs = (frozen(rows), frozen(np.asarray(centers, np.float64)), places, normalization.scale)
     in_parallel(_measure_rows, len(rows), 32 * rows.shape[1], *inputs, out)
+    return out
+
+
+def squared_distances_to_all(
+    rows: Matrix, centers: np.ndarray, normalization: Normalization
+) -> np.ndarray:
+    """From each row to every centre, in the normalization's coordinates."""
+    origin, scale = normalization.origin, normalization.scale
+    if isinstance(rows, np.ndarray):
+        points, targets = (rows - origin) * scale, (centers - origin) * scale
+    else:  # Another origin would fill in the zeros.
+        points, targets = with_values(rows, rows.data * scale[rows.indices]), centers * scale
+    with serial_blas():
+        out = points @ (-2 * targets.T)
+    out += (lengths := squared_lengths(points)[:, None])
+    out += squared_lengths(targets)
+    out[out < _DOUBLE_ROUNDING * lengths] = 0
     return out

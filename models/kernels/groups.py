@@ -3,6 +3,7 @@
 import numpy as np
 
 from subflock.models.kernels.compiling import frozen, kernel
+from subflock.models.kernels.sparse import Matrix, group_sums
 from subflock.models.kernels.threads import in_parallel
 
 
@@ -46,13 +47,17 @@ def _average_groups(
 
 
 def group_means(
-    rows: np.ndarray, weights: np.ndarray, labels: np.ndarray, count: int
+    rows: Matrix, weights: np.ndarray, labels: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each group's weighted mean (zeros if it is empty) and total weight."""
+    totals = np.bincount(labels, weights, count).astype(np.float64)
+    if not isinstance(rows, np.ndarray):
+        shares = weights / np.where(totals, totals, 1)[labels]
+        return group_sums(rows, shares, labels, count).toarray(), totals
     means = np.zeros((count, rows.shape[1]))
     arguments = (frozen(rows), frozen(weights), *group_by(labels, count), means)
     in_parallel(_average_groups, len(rows), 32 * rows.shape[1], *arguments)
-    return means, np.bincount(labels, weights, count).astype(np.float64)
+    return means, totals
 
 
 def group_quantiles(

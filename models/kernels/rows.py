@@ -3,6 +3,7 @@
 import numpy as np
 
 from subflock.models.kernels.compiling import frozen, kernel
+from subflock.models.kernels.sparse import Matrix, with_values
 from subflock.models.kernels.threads import in_parallel
 
 
@@ -16,8 +17,11 @@ def _square_rows(start: int, stop: int, rows: np.ndarray, gaps: bool, out: np.nd
         out[row] = total
 
 
-def squared_lengths(rows: np.ndarray, *, gaps: bool = False) -> np.ndarray:
+def squared_lengths(rows: Matrix, *, gaps: bool = False) -> np.ndarray:
     """Summed in float64, so NaN and Inf in the result come from the row. `gaps` skips NaN."""
+    if not isinstance(rows, np.ndarray):
+        squares = squared_lengths(rows.data[:, None], gaps=gaps)
+        return with_values(rows, squares).sum(axis=1)
     out = np.empty(len(rows))
     in_parallel(_square_rows, len(rows), 16 * rows.shape[1], frozen(rows), gaps, out)
     return out
@@ -34,9 +38,9 @@ def _find_out_of_range(
         out[0] = True
 
 
-def has_out_of_range_values(rows: np.ndarray, limit: float, *, gaps: bool) -> bool:
+def has_out_of_range_values(rows: Matrix, limit: float, *, gaps: bool) -> bool:
     """Whether any value is as large as the limit or, unless there may be gaps, is NaN."""
-    out = np.zeros(1, np.bool_)
+    rows, out = rows if isinstance(rows, np.ndarray) else rows.data, np.zeros(1, np.bool_)
     within = rows.dtype.type(min(limit, float(np.finfo(rows.dtype).max)))
     in_parallel(_find_out_of_range, rows.size, 8, frozen(rows).reshape(-1), within, gaps, out)
     return bool(out[0])
@@ -52,8 +56,11 @@ def _normalize_rows(
             out[row, column] = rows[row, column] * factor
 
 
-def unit_rows(rows: np.ndarray) -> np.ndarray:
+def unit_rows(rows: Matrix) -> Matrix:
     """The rows at length one. A zero row stays zero."""
+    if not isinstance(rows, np.ndarray):
+        lengths = np.repeat(np.sqrt(squared_lengths(rows)), np.diff(rows.indptr))
+        return with_values(rows, (rows.data / np.where(lengths, lengths, 1)).astype(rows.dtype))
     out = np.empty(rows.shape, rows.dtype)
     arguments = (frozen(rows), squared_lengths(rows), out)
     in_parallel(_normalize_rows, len(rows), 16 * rows.shape[1], *arguments)
@@ -82,8 +89,11 @@ def _fingerprint_rows(
         out[row] = scramble(total)
 
 
-def fingerprints(rows: np.ndarray, seed: int) -> np.ndarray:
+def fingerprints(rows: Matrix, seed: int) -> np.ndarray:
     """A 64-bit hash of each row's values, alike for either precision, zero's sign and any NaN."""
+    if not isinstance(rows, np.ndarray):
+        hashes = fingerprints(np.column_stack([rows.data, rows.indices]), seed) * (rows.data != 0)
+        return with_values(rows, hashes).sum(axis=1)
     out = np.empty(len(rows), np.uint64)
     arguments = (frozen(rows), np.uint64(seed), out)
     in_parallel(_fingerprint_rows, len(rows), 64 * rows.shape[1], *arguments)

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from subflock.models.kernels.rows import fingerprints
+from subflock.models.kernels.sparse import Matrix, column_moments, stacked
 
 
 @dataclass(frozen=True)
 class Candidates:
     """Point i stands for `counts[i]` rows that weigh `weights[i]` together."""
 
-    points: np.ndarray
+    points: Matrix
     weights: np.ndarray
     counts: np.ndarray
     ids: np.ndarray | None = None  # Of the rows that the points come from.
@@ -23,9 +24,9 @@ class Candidates:
 
     @classmethod
     def of_rows(
-        cls, rows: np.ndarray, weights: np.ndarray | None = None, ids: np.ndarray | None = None
+        cls, rows: Matrix, weights: np.ndarray | None = None, ids: np.ndarray | None = None
     ) -> "Candidates":
-        ones = np.ones(len(rows))
+        ones = np.ones(rows.shape[0])
         return cls(rows, ones if weights is None else weights, ones, ids)
 
     @classmethod
@@ -38,7 +39,7 @@ class Candidates:
             return np.concatenate([np.full(len(p), blank) if a is None else a for p, a in pairs])
 
         return cls(
-            np.concatenate([part.points for part in parts]),
+            stacked([part.points for part in parts]),
             np.concatenate([part.weights for part in parts]),
             np.concatenate([part.counts for part in parts]),
             joined("ids", None),
@@ -46,7 +47,7 @@ class Candidates:
         )
 
     def __len__(self) -> int:
-        return len(self.points)
+        return len(self.weights)
 
     def __getitem__(self, which: slice | np.ndarray) -> "Candidates":
         return Candidates(
@@ -67,6 +68,10 @@ class Candidates:
 
     def spread(self) -> np.ndarray:
         """Each column's standard deviation, from a few points; zero only where all agree."""
+        if not isinstance(self.points, np.ndarray):
+            scatter = column_moments(self.points, self.weights / self.weights.sum())[1]
+            # A sample of sparse rows misses rare columns, so it shows none to be constant.
+            return np.maximum(np.sqrt(scatter), np.finfo(np.float64).tiny)
         some = self.points[:: 1 + len(self) // 256]
         spread = (some - some[0]).std(axis=0, dtype=np.float64)
         flat = spread == 0

@@ -1,10 +1,12 @@
 """All that a pass found out, before any clustering."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from subflock.models.block import as_dense
+from subflock.models.kernels.sparse import is_sparse
 from subflock.models.rphash.candidates import Candidates
 from subflock.models.rphash.metric import Metric
 from subflock.models.rphash.settings import RPHashSettings
@@ -24,6 +26,12 @@ class Coreset:
     def metric(self) -> Metric:
         spherical = self.settings.metric == "cosine"
         return Metric.around(self.candidates.points, self.units, spherical=spherical)
+
+    def dense(self) -> "Coreset":
+        """With dense candidates, which tracking needs. Raises if they are sparse and too wide."""
+        if not is_sparse(points := self.candidates.points):
+            return self
+        return replace(self, candidates=replace(self.candidates, points=as_dense(points)))
 
     def random(self, *salt: int) -> np.random.Generator:
         """Never the sequence of the bare seed, from which a user may have made the data itself."""

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from subflock.models.kernels.sparse import is_sparse
 from subflock.models.model import NOISE, Limit, is_positional
 from subflock.models.rphash.candidates import Candidates
 from subflock.models.rphash.coreset import Coreset
 from subflock.models.rphash.discovery.search import confidence, dense_labels, reassigned
+from subflock.models.rphash.hartigan import sparse_kmeans
 from subflock.models.rphash.kmeans import kmeans
 from subflock.models.rphash.metric import totals
 from subflock.models.rphash.model import RPHashModel
@@ -30,6 +32,8 @@ def first_labels(coreset: Coreset) -> np.ndarray:
 
     def by_kmeans(some: Candidates, count: int) -> np.ndarray:
         rng = np.random.default_rng(settings.seed)
+        if is_sparse(some.points):
+            return sparse_kmeans(some, count, rng, coreset.metric)
         return kmeans(some, count, rng, coreset.units, spherical=coreset.metric.spherical)
 
     if settings.count and not settings.noise:
@@ -52,12 +56,13 @@ def model_of(coreset: Coreset, centers: np.ndarray, labels: np.ndarray) -> RPHas
     )
     distances = metric.distances(rows.points, centers, labels) if count else np.zeros(len(rows))
     radii, reaches = extents(rows, labels, distances, count, metric.scale)
-    spread, is_named = rows.spread(), not is_positional(coreset.columns)
+    spread, is_dense = rows.spread(), not is_sparse(rows.points)
+    has_traits = is_dense and not is_positional(coreset.columns)
     return RPHashModel(
         columns=coreset.columns,
         ids=np.arange(count),
         next_id=count,
-        limits=_constants(coreset, spread),
+        limits=_constants(coreset, spread) if is_dense else (),
         sizes=coreset.sizes(labels, count),
         variant=settings.variant,
         metric=settings.metric,
@@ -68,7 +73,7 @@ def model_of(coreset: Coreset, centers: np.ndarray, labels: np.ndarray) -> RPHas
         reaches=reaches,
         noise=settings.leaves_noise,
         typical=typical_ids(rows, labels, distances, count),
-        traits=traits(rows, labels, centers, spread) if is_named else [[] for _ in centers],
+        traits=traits(rows, labels, centers, spread) if has_traits else [[] for _ in centers],
         confidence=None if settings.count else confidence(rows, labels, metric, coreset.random()),
     )
 

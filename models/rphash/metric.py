@@ -4,10 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from subflock.models.kernels.distances import nearest, normalized, squared_distances_to
+from subflock.models.kernels.distances import (
+    nearest,
+    normalized,
+    squared_distances_to,
+    squared_distances_to_all,
+)
 from subflock.models.kernels.groups import group_means
 from subflock.models.kernels.normalization import Normalization
 from subflock.models.kernels.rows import unit_rows
+from subflock.models.kernels.sparse import Matrix
 from subflock.models.model import NOISE
 from subflock.models.rphash.candidates import Candidates
 from subflock.models.rphash.repair import cheapest_merges
@@ -22,20 +28,23 @@ class Metric:
     spherical: bool
 
     @classmethod
-    def around(cls, points: np.ndarray, units: np.ndarray | None, *, spherical: bool) -> "Metric":
+    def around(cls, points: Matrix, units: np.ndarray | None, *, spherical: bool) -> "Metric":
+        if not isinstance(points, np.ndarray):  # They are measured in float64, from zero.
+            scale = np.ones(points.shape[1]) if units is None else 1 / units
+            return cls(Normalization(np.zeros(len(scale)), scale), 1.0, spherical)
         normalization = Normalization.around(points, units)
-        scale = normalization.scale[0] * (1 if units is None else units[0])
-        return cls(normalization, scale, spherical)
+        length = normalization.scale[0] * (1 if units is None else units[0])
+        return cls(normalization, length, spherical)
 
     def locate(
-        self, points: np.ndarray, centers: np.ndarray, reaches: np.ndarray | None = None
+        self, points: Matrix, centers: np.ndarray, reaches: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each point's nearest centre that reaches it, or noise; and its distance from that centre.
 
         For noise, the distance is from the nearest centre, or zero if there is none.
         """
         if not len(centers):
-            return np.full(len(points), NOISE), np.zeros(len(points))
+            return np.full(points.shape[0], NOISE), np.zeros(points.shape[0])
         places, squared = nearest(points, centers, self.normalization)
         distances = np.sqrt(squared, dtype=np.float64) / self.scale
         if reaches is None:
@@ -50,12 +59,16 @@ class Metric:
         return places, distances
 
     def distances(
-        self, points: np.ndarray, centers: np.ndarray, places: np.ndarray | None = None
+        self, points: Matrix, centers: np.ndarray, places: np.ndarray | None = None
     ) -> np.ndarray:
         """From each point to the centre at its place; by default, to the centre beside it."""
-        places = np.arange(len(points)) if places is None else places
+        places = np.arange(points.shape[0]) if places is None else places
         squared = squared_distances_to(points, centers, places, self.normalization)
         return np.sqrt(squared) / self.scale
+
+    def distances_to_all(self, points: Matrix, centers: np.ndarray) -> np.ndarray:
+        """From each point to every centre, of shape (points, centres)."""
+        return np.sqrt(squared_distances_to_all(points, centers, self.normalization)) / self.scale
 
     def neighbours(self, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each centre's nearest other, and how far that is: infinitely, if there is none."""

@@ -9,6 +9,7 @@ import numpy as np
 from subflock.models.block import Block
 from subflock.models.gaps import filled_from
 from subflock.models.kernels.rows import squared_lengths, unit_rows
+from subflock.models.kernels.sparse import Matrix, is_sparse
 from subflock.models.model import NOISE, Model, RowCounts, is_positional
 from subflock.models.rphash.candidates import Candidates
 from subflock.models.rphash.coreset import Coreset
@@ -28,6 +29,7 @@ class RPHashModel(Model):
     """
 
     algorithm: ClassVar[str] = "rphash"
+    takes_sparse: ClassVar[bool] = True
 
     variant: str
     metric: str
@@ -63,9 +65,17 @@ class RPHashModel(Model):
             landmarks = np.vstack([landmarks, landmarks + self.spread])
         return Metric.around(landmarks, self.units, spherical=self.directional)
 
-    def locate(
-        self, values: np.ndarray, *, gaps: bool
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _metric_for(self, values: Matrix) -> Metric:
+        if is_sparse(values):
+            return Metric.around(values, self.units, spherical=self.directional)
+        return self._metric
+
+    def distances(self, values: Matrix) -> np.ndarray:
+        """From each row to every centre, as the metric sees them. The rows must be usable."""
+        values = unit_rows(values) if self.directional else values
+        return self._metric_for(values).distances_to_all(values, self.centers)
+
+    def locate(self, values: Matrix, *, gaps: bool) -> tuple[Matrix, np.ndarray, np.ndarray]:
         """The rows as the metric sees them, their centres' places (or noise), and the distances."""
         if gaps and len(self.centers):
             lengths = (
@@ -73,7 +83,7 @@ class RPHashModel(Model):
             )
             values = filled_from(values / lengths, self.centers, self.units)
         values = unit_rows(values) if self.directional else values
-        return values, *self._metric.locate(
+        return values, *self._metric_for(values).locate(
             values, self.centers, self.reaches if self.noise else None
         )
 
@@ -143,6 +153,20 @@ class RPHashModel(Model):
             "traits": [self.traits[at] for at in keep],
         }
         return replace(self, **arrays | lists, sizes=0 * keep, rows=RowCounts(), events=())
+
+    def in_order_of(self, centers: np.ndarray) -> Self:
+        """The same clusters, numbered as the earlier centres that they match. New ones come last."""
+        from scipy.optimize import linear_sum_assignment  # Slow to load, and seldom needed.
+
+        matched = linear_sum_assignment(self.distances(centers) ** 2)[1]
+        order = np.append(matched, np.setdiff1d(np.arange(len(self.ids)), matched))
+        arrays = {
+            name: getattr(self, name)[order] for name in ("sizes", "centers", "radii", "reaches")
+        }
+        lists: dict[str, Any] = {
+            name: [getattr(self, name)[at] for at in order] for name in ("typical", "traits")
+        }
+        return replace(self, **arrays | lists)
 
     def without_coreset(self) -> Self:
         return replace(self, coreset=None)

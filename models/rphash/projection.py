@@ -6,6 +6,7 @@ import numpy as np
 
 from subflock.models.kernels.distances import halved_norms, normalized, project
 from subflock.models.kernels.normalization import Normalization
+from subflock.models.kernels.sparse import Matrix, csr
 from subflock.models.kernels.threads import serial_blas
 
 # More rows and iterations find the main directions more exactly, and take longer.
@@ -20,6 +21,18 @@ def achlioptas(dimensions: int, width: int, rng: np.random.Generator) -> np.ndar
     """Achlioptas (2001), theorem 1.1: entries -1, 0, 1 with chances 1/6, 2/3, 1/6."""
     signs = np.array([-1, 0, 0, 0, 0, 1], np.float32)[rng.integers(6, size=(dimensions, width))]
     return signs * np.float32(np.sqrt(3 / dimensions))
+
+
+def folded(rows: Matrix, fold: int, rng: np.random.Generator) -> np.ndarray:
+    """Sparse rows as dense ones of at most `fold` columns, to a random one of which each is added."""
+    width = rows.shape[1]
+    factors = _fold_factors(width, rng) if width > fold else np.ones(width)
+    arrays = (factors, rng.permutation(width) % fold, np.arange(width + 1))
+    return (rows @ csr(arrays, shape=(width, np.clip(width, 1, fold)))).toarray()
+
+
+def _fold_factors(width: int, rng: np.random.Generator) -> np.ndarray:
+    return rng.choice([-1, 1], width) * rng.uniform(*_FOLD_FACTORS, width)
 
 
 @dataclass(frozen=True)
@@ -43,7 +56,7 @@ class Projection:
         if width <= dimensions:
             return cls(normalization, np.eye(width, dtype=np.float32))
         if width > fold:
-            factors = rng.choice([-1, 1], width) * rng.uniform(*_FOLD_FACTORS, width)
+            factors = _fold_factors(width, rng)
             normalization = Normalization(normalization.origin, normalization.scale * factors)
         fold = min(fold, width)
         if len(rows) > _TRAINING_ROWS:

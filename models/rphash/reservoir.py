@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from subflock.models.kernels.rows import fingerprints
+from subflock.models.kernels.sparse import Matrix, bytes_of, csr
 from subflock.models.rphash.candidates import Candidates
 from subflock.models.summaries.moments import Moments
 
@@ -42,7 +43,7 @@ class Reservoir:
 
     @property
     def nbytes(self) -> int:
-        return sum(rows.points.nbytes for rows, _ in self.parts)
+        return sum(bytes_of(rows.points) for rows, _ in self.parts)
 
     def add(self, rows: Candidates, numbers: np.ndarray | None = None) -> None:
         if numbers is None:
@@ -50,8 +51,7 @@ class Reservoir:
         self.rows_seen += len(rows)
         if self.moments and len(rows):
             self.moments.merge(Moments.of_columns(rows.points, rows.weights))
-        stride = -(-rows.points.shape[1] // _COLUMNS_HASHED)
-        hashes = fingerprints(np.column_stack([rows.points[:, ::stride], numbers]), self.seed)
+        hashes = fingerprints(np.column_stack([self._marks(rows.points), numbers]), self.seed)
         priorities = ((hashes >> np.uint64(11)) + 1) / (2.0**53 * rows.weights)
         for start in range(0, len(rows), self.capacity):
             stretch = slice(start, start + self.capacity)
@@ -69,8 +69,7 @@ class Reservoir:
 
     def shrink(self, max_bytes: int) -> None:
         """Keeps fewer rows from now on, if they could pass this size."""
-        row_bytes = self.parts[-1][0].points.itemsize * self.width + _ROW_OVERHEAD
-        affordable = max(2 * self.n_clusters, 1, max_bytes // row_bytes)
+        affordable = max(2 * self.n_clusters, 1, max_bytes // (self._row_bytes() + _ROW_OVERHEAD))
         self.capacity = min(self.capacity, affordable)
         if self._held() > affordable:
             self._compact()
@@ -81,10 +80,24 @@ class Reservoir:
         growth = np.maximum(1, 1 / (threshold * rows.weights))
         return replace(rows, weights=rows.weights * growth, counts=rows.counts * growth)
 
+    def _marks(self, points: Matrix) -> np.ndarray:
+        """The values from which each row's draw is made."""
+        return points[:, :: -(-self.width // _COLUMNS_HASHED)]
+
+    def _row_bytes(self) -> int:
+        return self.parts[-1][0].points.itemsize * self.width
+
+    def _room(self, rows: Candidates, order: np.ndarray) -> int:
+        """How many of the rows it can keep, if it takes them in this order."""
+        return self.capacity
+
+    def _is_overfull(self) -> bool:
+        return self._held() > 1.5 * self.capacity or len(self.parts) > 500
+
     def _offer(self, rows: Candidates, priorities: np.ndarray) -> None:
         if len(entering := np.flatnonzero(priorities < self.threshold)):
             self.parts.append((rows[entering], priorities[entering]))
-        if self._held() > 1.5 * self.capacity or len(self.parts) > 500:
+        if self._is_overfull():
             self._compact()
 
     def _held(self) -> int:
@@ -99,6 +112,29 @@ class Reservoir:
         priorities = np.concatenate([part[1] for part in self.parts])
         order = np.argsort(priorities, kind="stable")
         # A merge with a smaller sample lowers the threshold, and rows above it are no fair draw.
-        count = min(self.capacity, np.count_nonzero(priorities < self.threshold))
+        count = min(self._room(rows, order), np.count_nonzero(priorities < self.threshold))
         best, others = order[:count], order[count:]
         return rows[best], priorities[best], priorities[others].min(initial=self.threshold)
+
+
+class SparseReservoir(Reservoir):
+    """A sample of sparse rows, whose size follows their stored values and not their width."""
+
+    def __init__(self, n_clusters: int, width: int, seed: int) -> None:
+        super().__init__(n_clusters, width, seed)
+        self.fewest = max(_FEWEST_ROWS, _ROWS_A_CLUSTER * n_clusters)
+        self.capacity = max(_MOST_ROWS, self.fewest)
+
+    def _marks(self, points: Matrix) -> np.ndarray:
+        return fingerprints(points, self.seed)
+
+    def _row_bytes(self) -> int:
+        return self.nbytes // max(1, self._held())
+
+    def _room(self, rows: Candidates, order: np.ndarray) -> int:
+        values = np.cumsum(np.diff(csr(rows.points).indptr)[order])
+        return min(self.capacity, max(self.fewest, int(np.count_nonzero(values <= _VALUES))))
+
+    def _is_overfull(self) -> bool:
+        values = sum(rows.points.size for rows, _ in self.parts)
+        return super()._is_overfull() or min(values / _VALUES, self._held() / self.fewest) > 1.5

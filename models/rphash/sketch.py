@@ -3,6 +3,8 @@
 Rows are hashed into buckets. A row that is far from its bucket, as every row is before the first
 index, waits instead. When enough are waiting, a new index is made for them and the old buckets, which
 move whole. So no row is dropped, and the hash keeps up with sorted or drifting input.
+
+Sparse rows are only sampled: a bucket's mean would be dense, and far larger than its rows.
 """
 
 from copy import deepcopy
@@ -12,6 +14,7 @@ from typing import Any, Self
 import numpy as np
 
 from subflock.models.block import Block
+from subflock.models.errors import InputError
 from subflock.models.kernels.normalization import Normalization
 from subflock.models.kernels.panels import aligned
 from subflock.models.kernels.rows import squared_lengths
@@ -19,11 +22,14 @@ from subflock.models.rphash.anchors import AnchorIndex, build_index
 from subflock.models.rphash.buckets import Buckets, BucketSample, Limits
 from subflock.models.rphash.candidates import Candidates
 from subflock.models.rphash.metric import Metric
+from subflock.models.rphash.reservoir import SparseReservoir
 from subflock.models.summaries.moments import Moments
 
 # Whether to choose new anchors is decided after each stretch of rows. They double, up to this size.
 _STRETCH_BYTES = 32 << 20
 _ROWS_THAT_SET_THE_REACH = 512
+# Centres are dense even if the rows are sparse. This many values take a gigabyte.
+_MOST_CENTER_VALUES = 1 << 27
 
 
 class AdaptiveSketch:
@@ -42,6 +48,7 @@ class AdaptiveSketch:
         self.index: AnchorIndex | None = None
         self.limits = Limits(self.buckets.means, Normalization.identity(width), 0.0)
         self.moments = Moments.empty(1, width, scatter_axes=1) if scaled else None
+        self.sparse: SparseReservoir | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy does without the anchors, which are as large as the buckets and can be chosen again."""
@@ -58,7 +65,8 @@ class AdaptiveSketch:
     @property
     def nbytes(self) -> int:
         waiting = sum(part.points.nbytes for part in self.waiting)
-        return self.buckets.means.nbytes + self.sample.rows.nbytes + waiting
+        sparse = self.sparse.nbytes if self.sparse else 0
+        return self.buckets.means.nbytes + self.sample.rows.nbytes + waiting + sparse
 
     def add(self, rows: Candidates) -> None:
         """A row that is not finite is an error, which leaves a sketch that had rows as it was."""
@@ -78,6 +86,17 @@ class AdaptiveSketch:
                     self._reindex()
                 rows, bucket_of = rows[left:], bucket_of[left:]
 
+    def add_sparse(self, rows: Candidates) -> None:
+        """Takes sparse rows, which must be finite."""
+        if self.n_clusters * self.width > _MOST_CENTER_VALUES:
+            raise InputError(
+                f"{self.n_clusters:,} centres of {self.width:,} columns are too large; ask for at "
+                f"most {_MOST_CENTER_VALUES // self.width:,} clusters, or use fewer columns"
+            )
+        if len(rows):
+            self._sparse_sample().add(rows)
+            self._count(rows)
+
     def merge(self, other: Self) -> None:
         if (self.width, bool(self.moments)) != (other.width, bool(other.moments)):
             raise ValueError("sketches merge only with the same settings and width")
@@ -87,6 +106,8 @@ class AdaptiveSketch:
         self.rows_seen += other.rows_seen
         if self.moments and other.moments:
             self.moments.merge(other.moments)
+        if other.sparse:
+            self._sparse_sample().merge(other.sparse)
         for rows in other.waiting:
             self._absorb_or_hold(rows, self._hashed(rows))
         if len(other.buckets):
@@ -102,6 +123,11 @@ class AdaptiveSketch:
         """Has fewer buckets and a smaller sample from now on, if it has passed this size."""
         if self.nbytes <= max_bytes:
             return
+        if self.sparse:
+            if not (self.waiting or len(self.buckets)):
+                self.sparse.shrink(max_bytes)
+                return
+            self.sparse.shrink(max_bytes := max_bytes // 2)
         # A third is for buckets, and a quarter is left for the rows that will wait.
         affordable = max(2 * self.n_clusters, max_bytes // 3 // (8 * self.width))
         self.n_buckets = min(self.n_buckets, affordable)
@@ -112,7 +138,19 @@ class AdaptiveSketch:
             self._reindex()
 
     def candidates(self) -> Candidates:
-        """Points with the same total weight, row count and mean as all the rows."""
+        """Points with the same total weight, row count and mean as all the rows.
+
+        For sparse rows these are estimates, once there are more than the sample holds.
+        """
+        if self.sparse:
+            return Candidates.join([self.sparse.candidates(), self._dense_candidates()]).distinct()
+        return self._dense_candidates()
+
+    def _sparse_sample(self) -> SparseReservoir:
+        self.sparse = self.sparse or SparseReservoir(self.n_clusters, self.width, self.seed)
+        return self.sparse
+
+    def _dense_candidates(self) -> Candidates:
         if len(self.buckets):
             metric = Metric.around(self.buckets.means, self.units, spherical=False)
             return self.sample.spread_over(self.buckets, self.waiting, metric)
@@ -135,6 +173,9 @@ class AdaptiveSketch:
 
     def _add_stretch(self, rows: Candidates, bucket_of: np.ndarray) -> None:
         self._absorb_or_hold(rows, bucket_of)
+        self._count(rows)
+
+    def _count(self, rows: Candidates) -> None:
         self.rows_seen += len(rows)
         if self.moments:
             self.moments.merge(Moments.of_columns(rows.points, rows.weights))

@@ -12,6 +12,7 @@ from subflock.models.errors import InputError
 from subflock.models.gaps import filled
 from subflock.models.kernels.normalization import Normalization
 from subflock.models.kernels.rows import unit_rows
+from subflock.models.kernels.sparse import is_sparse
 from subflock.models.rphash.candidates import Candidates
 from subflock.models.rphash.coreset import Coreset
 from subflock.models.rphash.fitting import fit
@@ -43,6 +44,10 @@ class _RPHashStep(Step[S]):
     @property
     def directional(self) -> bool:
         return self.settings.metric == "cosine"
+
+    @property
+    def takes_sparse(self) -> bool:
+        return self.settings.variant == "adaptive" and not self.settings.leaves_noise
 
     @property
     def passes(self) -> list[Pass]:
@@ -86,14 +91,17 @@ class AdaptiveStep(SketchStep[AdaptiveSketch]):
     summary_type = AdaptiveSketch
 
     def checks(self, block: Block) -> bool:
-        return block.weights is None and not self.directional
+        return block.weights is None and not self.directional and not block.is_sparse
 
     def empty(self, width: int) -> AdaptiveSketch:
         settings = self.settings
         return AdaptiveSketch(settings.count or 0, width, settings.seed, scaled=settings.scale)
 
     def add_candidates(self, summary: AdaptiveSketch, rows: Candidates) -> None:
-        summary.add(rows)
+        if is_sparse(rows.points):
+            summary.add_sparse(rows)
+        else:
+            summary.add(rows)
 
 
 class ReservoirStep(SketchStep[Reservoir]):

@@ -12,6 +12,7 @@ import numpy as np
 import orjson
 
 from subflock.models.errors import InputError
+from subflock.models.kernels.sparse import csr, is_sparse
 from subflock.models.stored.codecs import ARRAY, Codec, record
 
 Value = TypeVar("Value")
@@ -22,6 +23,7 @@ _VERSION_KEY = "subflock.format"
 _CHECKSUM_KEY = "subflock.sha256"
 _PART = "\0part"
 _OBJECTS = "\0objects"
+_SPARSE = "\0sparse"
 
 
 def tree_schema(name: str) -> Any:
@@ -45,6 +47,9 @@ def tree_chunks(tree: Any) -> Iterator[bytes | memoryview]:
     def stored(value: Any) -> Any:
         if isinstance(value, np.ndarray) and value.dtype == object:
             return {_OBJECTS: value.tolist()}
+        if is_sparse(value):
+            rows = csr(value)
+            return {_SPARSE: [rows.data, rows.indices, rows.indptr, rows.shape]}
         if isinstance(value, np.ndarray | bytes):
             parts.append(value)
             return {_PART: len(parts) - 1}
@@ -73,6 +78,9 @@ def tree_of(datum: dict[str, Any]) -> Any:
             return node
         if _OBJECTS in node:
             return np.fromiter(restored(node[_OBJECTS]), object)
+        if _SPARSE in node:
+            *arrays, shape = restored(node[_SPARSE])
+            return csr(tuple(arrays), shape=tuple(shape))
         if _PART in node:
             part, datum["parts"][node[_PART]] = datum["parts"][node[_PART]], None
             return part if isinstance(part, bytes) else ARRAY.decode(part)

@@ -11,7 +11,7 @@ from subflock.models.rphash.candidates import Candidates
 from subflock.models.rphash.coreset import Coreset
 from subflock.models.rphash.model import RPHashModel
 from subflock.models.rphash.published import HeavyBuckets
-from subflock.models.rphash.reservoir import Reservoir
+from subflock.models.rphash.reservoir import Reservoir, SparseReservoir
 from subflock.models.rphash.settings import RPHashSettings
 from subflock.models.rphash.sketch import AdaptiveSketch
 from subflock.models.steps import ColumnGroup, PassAccumulator
@@ -61,10 +61,16 @@ _BUCKETS = {"buckets": record(Buckets, plain("means weights counts"))}
 _SAMPLE = plain("sample.rows sample.weights sample.priorities sample.buckets sample.ids")
 _TOTALS = {"rows_seen": PLAIN, "moments": optional(record(Moments, plain("weights means scatter")))}
 _RESERVOIR = {"threshold": _UNBOUNDED, "parts": sequence(tuple_of(CANDIDATES, PLAIN))}
+_SPARSE = {"sparse": optional(_summary(SparseReservoir, _RESERVOIR | _TOTALS)[1])}
+# The adaptive sketch's anchors are left out, and chosen again when it needs them.
+_, _ADAPTIVE = _summary(
+    AdaptiveSketch, _BUCKETS | _SAMPLE | _TOTALS | _SPARSE | {"waiting": sequence(CANDIDATES)}
+)
 _SUMMARY = one_of(
-    # The adaptive sketch's anchors are left out, and chosen again when it needs them.
-    adaptive=_summary(
-        AdaptiveSketch, _BUCKETS | _SAMPLE | _TOTALS | {"waiting": sequence(CANDIDATES)}
+    # Earlier releases stored no sparse rows.
+    adaptive=(
+        AdaptiveSketch,
+        _ADAPTIVE._replace(decode=lambda data: _ADAPTIVE.decode({"sparse": None} | data)),
     ),
     reservoir=_summary(Reservoir, _RESERVOIR | _TOTALS),
     paper=_summary(HeavyBuckets, _BUCKETS | plain("table keys")),

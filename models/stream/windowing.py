@@ -68,7 +68,7 @@ class Windowing:
         late = []
         for row in np.flatnonzero(self.last_start(block.times) == start).tolist():
             reject = block.reject(row, f"late: its time is {iso_time(int(block.times[row]))}")
-            late.append(LateRow(*reject)._replace(record=block.values[row].tolist() or None))
+            late.append(LateRow(*reject)._replace(record=block.record(row) or None))
         return late
 
 

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from subflock.models.kernels.groups import group_means
+from subflock.models.kernels.sparse import Matrix, column_moments
 from subflock.models.kernels.threads import serial_blas
 
 _LEAST_MEMBERSHIP = 1e-9  # Rows that weigh less in a group are skipped, which saves their products.
@@ -51,9 +52,7 @@ class Moments:
         return cls(np.zeros(groups), np.zeros((groups, width)), scatter)
 
     @classmethod
-    def of_groups(
-        cls, rows: np.ndarray, weights: np.ndarray, labels: np.ndarray, groups: int
-    ) -> Self:
+    def of_groups(cls, rows: Matrix, weights: np.ndarray, labels: np.ndarray, groups: int) -> Self:
         """Averages rows that each belong to one group.
 
         Args:
@@ -69,7 +68,7 @@ class Moments:
         return cls(totals, means)
 
     @classmethod
-    def of_columns(cls, rows: np.ndarray, weights: np.ndarray) -> Self:
+    def of_columns(cls, rows: Matrix, weights: np.ndarray) -> Self:
         """Summarizes each column over all the rows.
 
         Args:
@@ -79,6 +78,9 @@ class Moments:
         Returns:
             Moments of one group, with scatter of shape (1, columns).
         """
+        if not isinstance(rows, np.ndarray):
+            means, scatter = column_moments(rows, weights)
+            return cls(weights.sum(keepdims=True), means[None], scatter[None])
         moments = cls.of_groups(rows, weights, np.zeros(len(rows), np.int64), 1)
         offsets = rows - moments.means
         moments.scatter = np.einsum("i,ij,ij->j", weights, offsets, offsets)[None]

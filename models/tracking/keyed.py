@@ -68,7 +68,7 @@ class KeyedTrackers:
 
     def update(self, key: Key, coreset: Coreset, start: int, end: int) -> RPHashModel:
         """A window that ends no later than the key's last one is only described."""
-        self.time = max(self.time, end)
+        coreset, self.time = coreset.dense(), max(self.time, end)
         if key not in self.trackers:
             self.trackers[key] = self._new_tracker(coreset, start)
         if end <= self.trackers[key].time:
@@ -80,7 +80,7 @@ class KeyedTrackers:
     def describe(self, key: Key, coreset: Coreset) -> RPHashModel:
         """The rows counted into the key's present clusters, which they do not change."""
         tracker = self.trackers.get(key) or Tracker.blank(1, 0, coreset.columns)
-        return replace(tracker.model(coreset, self.numbering), is_latest=False)
+        return replace(tracker.model(coreset.dense(), self.numbering), is_latest=False)
 
     def latest(self, key: Key) -> RPHashModel | None:
         if key in self.trackers:

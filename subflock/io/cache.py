@@ -59,8 +59,10 @@ class DecodedCache:
             self._parts[part] = tasks
 
     def _write(self, block: Block, rejects: list[Reject]) -> Callable[[], Decoded]:
-        values = np.ascontiguousarray(block.values)
-        rest = dumps(_DECODED, (replace(block, values=values[:0]), rejects))
+        # Dense values follow the rest as they are, which saves copying them.
+        values = np.empty(0) if block.is_sparse else np.ascontiguousarray(block.values)
+        head = block if block.is_sparse else replace(block, values=values[:0])
+        rest = dumps(_DECODED, (head, rejects))
         with self._lock:
             offset = self._file.seek(0, 2)
             self._file.writelines([rest, values.reshape(-1).view(np.uint8).data])
@@ -71,6 +73,8 @@ def _read(file: Any, lock: threading.Lock, offset: int, size: int, rows: int) ->
     with lock:
         file.seek(offset)
         block, rejects = loads(_DECODED, file.read(size))
+        if block.is_sparse:
+            return block, rejects
         values = np.empty((rows, block.width), block.values.dtype)
         file.readinto(values.reshape(-1).view(np.uint8))
     return replace(block, values=values), rejects

@@ -86,7 +86,7 @@ class LocalWindows:
             )
 
     def _add(self, block: Block, time: int) -> Iterator[Outcome]:
-        block, rejects = self._step.screened(block)
+        block, rejects = block.screened(directional=self._step.directional)
         if baseline := self._settings.tracking.baseline:
             block, refused, usual = baseline.outliers(block)
             rejects += refused

@@ -1,0 +1,99 @@
+"""Step four for sparse rows: k-means in a random projection, then Hartigan's method in all columns.
+
+A sparse row shares few columns with others, so its own part in its centre is often most of what
+the two have in common, and Lloyd's iteration leaves it wherever it began. Hartigan's method takes
+the row out of its cluster before it compares, and a move costs only the row's stored values.
+"""
+
+import numpy as np
+
+from subflock.models.kernels.compiling import kernel
+from subflock.models.kernels.sparse import arrays_of, group_sums, in_used_columns, multiply_row
+from subflock.models.rphash.candidates import Candidates
+from subflock.models.rphash.kmeans import kmeans
+from subflock.models.rphash.metric import Metric
+from subflock.models.rphash.projection import folded
+
+_FOLD = 1024  # The columns of the projection, which is dense.
+# So many rows are projected, or so many for each cluster if that is more.
+_PROJECTED_ROWS, _PROJECTED_A_CLUSTER = 8192, 40
+_SWEEPS, _SETTLED = 10, 0.01  # A sweep that moves a smaller share of the rows is the last.
+# A row stays if the rest of its cluster has less than this share of the weight, which is rounding.
+_LEAST_REST = 1e-9
+_UNPLACED = -1
+
+
+def sparse_kmeans(
+    candidates: Candidates, count: int, rng: np.random.Generator, metric: Metric
+) -> np.ndarray:
+    """Each candidate's label. The candidates must be distinct."""
+    rows = in_used_columns(candidates.points, metric.normalization.scale)[0]
+    weights = candidates.weights / candidates.weights.max()
+    # A priority sample, in which the rows that weigh little stand for those left out.
+    priorities = np.append(rng.random(len(weights)) / weights, np.inf)
+    order = np.argsort(priorities)[: 1 + max(_PROJECTED_ROWS, _PROJECTED_A_CLUSTER * count)]
+    some = order[:-1]
+    represented = np.maximum(weights[some], 1 / priorities[order[-1]])
+    projected = Candidates.of_rows(folded(rows[some], _FOLD, rng), represented)
+    labels = np.full(len(weights), _UNPLACED)
+    labels[some] = kmeans(projected, count, rng, spherical=metric.spherical)
+
+    masses = np.bincount(labels[some], weights[some])
+    sums = group_sums(rows[some], weights[some], labels[some], len(masses)).T.toarray(order="C")
+    clusters = (sums, np.einsum("jc,jc->c", sums, sums), masses)
+    for _ in range(_SWEEPS):
+        moves = _sweep(*arrays_of(rows), weights, metric.spherical, *clusters, labels)
+        if moves <= _SETTLED * len(labels):
+            break
+    return labels
+
+
+@kernel
+def _sweep(
+    values: np.ndarray,
+    columns: np.ndarray,
+    starts: np.ndarray,
+    weights: np.ndarray,
+    spherical: bool,
+    sums: np.ndarray,
+    norms: np.ndarray,
+    masses: np.ndarray,
+    labels: np.ndarray,
+) -> int:
+    """Moves each row to the cluster whose cost it raises least. Returns how many moved.
+
+    A cluster is a column of `sums`, that column's squared length in `norms`, and its weight.
+    """
+    products, costs = np.empty(len(masses)), np.empty(len(masses))
+    moves = 0
+    for row in range(len(labels)):
+        own, weight, old = slice(starts[row], starts[row + 1]), weights[row], labels[row]
+        if old != _UNPLACED and masses[old] - weight < _LEAST_REST * masses[old]:
+            continue
+        length = multiply_row(values[own], columns[own], sums, products)
+        if old != _UNPLACED:
+            products[old] -= weight * length
+            norms[old] = max(0.0, norms[old] - weight * (2 * products[old] + weight * length))
+            masses[old] -= weight
+        if spherical:
+            for at in range(len(costs)):
+                growth = 2 * products[at] + weight * length
+                after = np.sqrt(max(0.0, norms[at] + weight * growth))
+                costs[at] = -growth / (np.sqrt(norms[at]) + after)
+        else:
+            for at in range(len(costs)):
+                mass = masses[at]
+                costs[at] = (mass * length - 2 * products[at] + norms[at] / mass) / (mass + weight)
+        new = max(old, 0)
+        for at in range(len(costs)):
+            if costs[at] < costs[new]:
+                new = at
+        norms[new] += weight * (2 * products[new] + weight * length)
+        masses[new] += weight
+        if new != old:
+            labels[row], moves = new, moves + 1
+            for at in range(starts[row], starts[row + 1]):
+                sums[columns[at], new] += weight * values[at]
+                if old != _UNPLACED:
+                    sums[columns[at], old] -= weight * values[at]
+    return moves
