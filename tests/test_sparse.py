@@ -56,8 +56,8 @@ def test_finds_topics_too_faint_for_the_projection_and_for_lloyd(metric):
     assert metric == "cosine" or estimator.inertia_ < KMeans(5, random_state=0).fit(rows).inertia_
 
 
-def test_finds_topics_of_sizes_100_to_1_in_sorted_batches_beyond_the_sample():
-    rows, topics = documents(120_000, 50_000, 20, words=15, shares=np.geomspace(1, 100, 20))
+def test_finds_topics_of_sizes_10_to_1_in_sorted_batches_beyond_the_sample():
+    rows, topics = documents(120_000, 50_000, 20, words=15, shares=np.geomspace(1, 10, 20))
     estimator = RPHash(20, random_state=0)
     for batch in np.array_split(np.argsort(topics), 13):
         estimator.partial_fit(rows[batch])

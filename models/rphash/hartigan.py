@@ -8,7 +8,13 @@ the row out of its cluster before it compares, and a move costs only the row's s
 import numpy as np
 
 from subflock.models.kernels.compiling import kernel
-from subflock.models.kernels.sparse import arrays_of, group_sums, in_used_columns, multiply_row
+from subflock.models.kernels.sparse import (
+    Matrix,
+    arrays_of,
+    group_sums,
+    in_used_columns,
+    multiply_row,
+)
 from subflock.models.rphash.candidates import Candidates
 from subflock.models.rphash.kmeans import kmeans
 from subflock.models.rphash.metric import Metric
@@ -17,7 +23,10 @@ from subflock.models.rphash.projection import folded
 _FOLD = 1024  # The columns of the projection, which is dense.
 # So many rows are projected, or so many for each cluster if that is more.
 _PROJECTED_ROWS, _PROJECTED_A_CLUSTER = 8192, 40
-_SWEEPS, _SETTLED = 10, 0.01  # A sweep that moves a smaller share of the rows is the last.
+# The projection blurs faint clusters, so it is cut into this many times too many parts, which are
+# then merged in all columns. Merging needs a matrix of all pairs, which bounds their number.
+_SURPLUS, _MOST_TO_MERGE = 3, 3000
+_SWEEPS, _SETTLED = 6, 0.01  # A sweep that moves a smaller share of the rows is the last.
 # A row stays if the rest of its cluster has less than this share of the weight, which is rounding.
 _LEAST_REST = 1e-9
 _UNPLACED = -1
@@ -27,25 +36,63 @@ def sparse_kmeans(
     candidates: Candidates, count: int, rng: np.random.Generator, metric: Metric
 ) -> np.ndarray:
     """Each candidate's label. The candidates must be distinct."""
-    rows = in_used_columns(candidates.points, metric.normalization.scale)[0]
-    weights = candidates.weights / candidates.weights.max()
+    scale, weights = metric.normalization.scale, candidates.weights / candidates.weights.max()
     # A priority sample, in which the rows that weigh little stand for those left out.
     priorities = np.append(rng.random(len(weights)) / weights, np.inf)
     order = np.argsort(priorities)[: 1 + max(_PROJECTED_ROWS, _PROJECTED_A_CLUSTER * count)]
     some = order[:-1]
+    few = in_used_columns(candidates.points[some], scale)[0]
     represented = np.maximum(weights[some], 1 / priorities[order[-1]])
-    projected = Candidates.of_rows(folded(rows[some], _FOLD, rng), represented)
-    labels = np.full(len(weights), _UNPLACED)
-    labels[some] = kmeans(projected, count, rng, spherical=metric.spherical)
 
-    masses = np.bincount(labels[some], weights[some])
-    sums = group_sums(rows[some], weights[some], labels[some], len(masses)).T.toarray(order="C")
+    projected = Candidates.of_rows(folded(few, _FOLD, rng), represented)
+    surplus = max(count, min(_SURPLUS * count, _MOST_TO_MERGE))
+    parts = kmeans(projected, surplus, rng, spherical=metric.spherical)
+    parts = _settled(few, represented, parts, metric.spherical)
+
+    labels = np.full(len(weights), _UNPLACED)
+    labels[some] = _merged(few, represented, parts, count)
+    return _settled(in_used_columns(candidates.points, scale)[0], weights, labels, metric.spherical)
+
+
+def _settled(rows: Matrix, weights: np.ndarray, labels: np.ndarray, spherical: bool) -> np.ndarray:
+    """Hartigan's method, from these labels, which it changes. Some rows may be unplaced."""
+    placed = np.flatnonzero(labels != _UNPLACED)
+    masses = np.bincount(labels[placed], weights[placed])
+    sums = group_sums(rows[placed], weights[placed], labels[placed], len(masses))
+    sums = sums.T.toarray(order="C")
     clusters = (sums, np.einsum("jc,jc->c", sums, sums), masses)
     for _ in range(_SWEEPS):
-        moves = _sweep(*arrays_of(rows), weights, metric.spherical, *clusters, labels)
-        if moves <= _SETTLED * len(labels):
+        if _sweep(*arrays_of(rows), weights, spherical, *clusters, labels) <= _SETTLED * len(
+            labels
+        ):
             break
     return labels
+
+
+def _merged(rows: Matrix, weights: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
+    """Ward's method: joins the two clusters whose union costs least, until `count` are left."""
+    masses = np.bincount(labels, weights)
+    if len(masses) <= count:
+        return labels
+    means = group_sums(rows, weights / masses[labels], labels, len(masses))
+    products = (means @ means.T).toarray()
+    norms = products.diagonal()
+    costs = (norms[:, None] + norms - 2 * products) / (1 / masses[:, None] + 1 / masses)
+    np.fill_diagonal(costs, np.inf)
+    owners, partners = np.arange(len(masses)), costs.argmin(axis=1)
+    for _ in range(len(masses) - count):
+        kept = costs[np.arange(len(costs)), partners].argmin()
+        gone = partners[kept]
+        # Lance and Williams's update. A union is no nearer to a third cluster than both its parts.
+        union = (masses[kept] + masses) * costs[kept] + (masses[gone] + masses) * costs[gone]
+        masses[kept] += masses[gone]
+        union = (union - masses * costs[kept, gone]) / (masses[kept] + masses)
+        costs[kept] = costs[:, kept] = union
+        costs[gone] = costs[:, gone] = np.inf
+        owners[owners == gone] = kept
+        stale = np.flatnonzero((partners == kept) | (partners == gone))
+        partners[stale] = costs[stale].argmin(axis=1)
+    return np.unique(owners, return_inverse=True)[1][labels]
 
 
 @kernel

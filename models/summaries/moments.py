@@ -10,6 +10,7 @@ from subflock.models.kernels.sparse import Matrix, column_moments
 from subflock.models.kernels.threads import serial_blas
 
 _LEAST_MEMBERSHIP = 1e-9  # Rows that weigh less in a group are skipped, which saves their products.
+_VALUES_AT_ONCE = 1 << 16  # The means of sparse rows can be too large to make copies of.
 
 
 @dataclass
@@ -128,11 +129,14 @@ class Moments:
         """
         total = self.weights + other.weights
         share = np.divide(other.weights, total, out=np.zeros_like(total), where=total > 0)
-        shift = other.means - self.means
         if self.scatter is not None and other.scatter is not None:
+            shift = other.means - self.means
             pattern = "g,gi,gi->gi" if self.scatter.ndim == 2 else "g,gi,gj->gij"
             self.scatter += other.scatter + np.einsum(pattern, self.weights * share, shift, shift)
-        self.means += share[:, None] * shift
+        step = max(1, _VALUES_AT_ONCE // max(1, self.means.shape[1]))
+        for first in range(0, len(total), step):
+            some = slice(first, first + step)
+            self.means[some] += share[some, None] * (other.means[some] - self.means[some])
         self.weights = total
 
     def deviations(self) -> np.ndarray:
