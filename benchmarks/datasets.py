@@ -11,6 +11,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from scipy.sparse import csr_matrix
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 CACHE = Path(os.environ.get("SUBFLOCK_BENCH_CACHE", Path.home() / ".cache" / "subflock-bench"))
 FASHION = Path("/usr/share/datasets/fashion-mnist")
@@ -45,6 +48,21 @@ def text_embeddings() -> Labelled:
     return _cached("text-embeddings", _embed_package_descriptions)
 
 
+def tfidf(count: int) -> tuple[csr_matrix, np.ndarray]:
+    """So many short texts as TF-IDF rows of up to 100,000 words and word pairs, and their classes.
+
+    They are Debian's package descriptions, and the texts in the folder `SUBFLOCK_TEST_DATA`.
+    """
+    texts = [(package["Description"], package["Section"]) for package in _packages()]
+    for name in ("banking", "clinc", "news"):
+        table = pd.read_csv(Path(os.environ["SUBFLOCK_TEST_DATA"], "texts", f"{name}.csv.gz"))
+        texts += [(row.text, f"{name} {row.label}") for row in table.itertuples()]
+    chosen = np.random.default_rng(0).permutation(len(texts))[:count]
+    words, classes = zip(*(texts[at] for at in chosen), strict=True)
+    rows = TfidfVectorizer(ngram_range=(1, 2), max_features=100_000).fit_transform(words)
+    return rows, np.unique(classes, return_inverse=True)[1]
+
+
 # By name, each with the metric that suits it.
 REAL = {
     "Fashion-MNIST": (fashion_mnist, "euclidean"),
@@ -62,18 +80,21 @@ def _cached(name: str, build: Callable[[], Labelled]) -> Labelled:
         return saved["rows"], saved["labels"]
 
 
+def _packages() -> list[dict[str, str]]:
+    listing = subprocess.run(["apt-cache", "dumpavail"], capture_output=True, text=True, check=True)
+    return [
+        dict(line.split(": ", 1) for line in stanza.splitlines() if ": " in line)
+        for stanza in listing.stdout.strip().split("\n\n")
+    ]
+
+
 def _embed_package_descriptions() -> Labelled:
     import onnxruntime
     from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer
 
-    listing = subprocess.run(["apt-cache", "dumpavail"], capture_output=True, text=True, check=True)
-    packages = [
-        dict(line.split(": ", 1) for line in stanza.splitlines() if ": " in line)
-        for stanza in listing.stdout.strip().split("\n\n")
-    ]
     # Batches of similar length waste little time on padding.
-    packages.sort(key=lambda package: len(package["Description"]))
+    packages = sorted(_packages(), key=lambda package: len(package["Description"]))
     tokenizer = Tokenizer.from_file(hf_hub_download(ENCODER, "tokenizer.json"))
     tokenizer.enable_padding()
     encoder = onnxruntime.InferenceSession(hf_hub_download(ENCODER, "onnx/model.onnx"))

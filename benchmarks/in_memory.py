@@ -12,19 +12,19 @@ from subflock import P3C, RPHash
 
 Fit = Callable[[np.ndarray, int, int], Any]  # Of rows, k and a seed.
 
-_BATCH_SIZES = (1024, 4096, 16384)
-_WARM_UP_ROWS = 2500
+BATCH_SIZES = (1024, 4096, 16384)
+WARM_UP_ROWS = 2500
 
 
 def fitting(fit: Fit, data: Workload, k: int = 10) -> Job:
     """A fit of a few rows comes first, to load libraries and kernels. None has no score."""
     rows = data.load()
-    fit(rows[:_WARM_UP_ROWS], 10, 0)
+    fit(rows[:WARM_UP_ROWS], 10, 0)
     return Job(partial(fit, rows, k), lambda found: np.nan if found is None else data.score(found))
 
 
 def on_best_batch_size(fit: Callable[..., Any], data: Workload, k: int) -> Trial:
-    return fastest(measure(fitting, partial(fit, batch=size), data, k) for size in _BATCH_SIZES)
+    return fastest(measure(fitting, partial(fit, batch=size), data, k) for size in BATCH_SIZES)
 
 
 def batches(rows: np.ndarray, size: int) -> Iterator[np.ndarray]:
@@ -52,7 +52,7 @@ def rphash(
 
 
 def rphash_pass(rows: np.ndarray, k: int, seed: int) -> None:
-    fed(RPHash(k, random_state=seed), rows, _BATCH_SIZES[-1])
+    fed(RPHash(k, random_state=seed), rows, BATCH_SIZES[-1])
 
 
 def rphash_refined(rows: np.ndarray, k: int, seed: int, passes: int) -> np.ndarray:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks import plots
 from benchmarks.findings import Findings, Plot, Table, Target
-from benchmarks.sections import DEFAULT
+from benchmarks.sections import DEFAULT, ON_REQUEST
 
 _TARGETS_HEADER = ("Section", "Target", "Measured", "Met")
 _VERDICTS = {True: "yes", False: "**no**", None: "unknown"}
@@ -49,7 +49,7 @@ def _with_targets(text: str, section: str, targets: Sequence[Sequence[str]]) -> 
     before, table, after = _split(text, "targets")
     old = [line[2:-2].split(" | ") for line in table.splitlines()[2:]]
     rows = [*(row for row in old if row[0] != f"`{section}`"), *targets]
-    ordered = [row for name in DEFAULT for row in rows if row[0] == f"`{name}`"]
+    ordered = [row for name in DEFAULT + ON_REQUEST for row in rows if row[0] == f"`{name}`"]
     return before + _markdown(_TARGETS_HEADER, ordered) + after
 
 

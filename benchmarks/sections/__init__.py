@@ -26,8 +26,8 @@ DEFAULT = (
     "redundancy",
     "bow",
 )
-# These are slow, and do not change with tuning.
-ON_REQUEST = ("rphash_quality", "grid", "stress", "tables", "tracking", "soak")
+# These are slow, and either need other data or do not change with tuning.
+ON_REQUEST = ("sparse", "rphash_quality", "grid", "stress", "tables", "tracking", "soak")
 
 
 class Scale(NamedTuple):

@@ -9,6 +9,7 @@ import pytest
 from apache_beam.coders import registry
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
 
 from subflock.models.block import Block
 from subflock.models.p3c.ranges import RangesAndSample
@@ -101,6 +102,12 @@ CASES = {
         small_reservoir, lambda s: [s.rows_seen, s.candidates().points, s.candidates().weights]
     ),
     "adaptive sketch": Case(adaptive_sketch, mass),
+    "adaptive sketch, sparse": Case(
+        lambda rows: filled(
+            AdaptiveSketch(3, WIDTH, seed=0), "add_sparse", Candidates.of_rows(csr_array(rows))
+        ),
+        mass,
+    ),
     "reservoir": Case(
         lambda rows: filled(Reservoir(3, WIDTH, seed=0), "add", Candidates.of_rows(rows)), mass
     ),
