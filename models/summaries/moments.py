@@ -6,9 +6,11 @@ from typing import Self
 import numpy as np
 
 from subflock.models.kernels.groups import group_means
+from subflock.models.kernels.sparse import Matrix, column_moments
 from subflock.models.kernels.threads import serial_blas
 
 _LEAST_MEMBERSHIP = 1e-9  # Rows that weigh less in a group are skipped, which saves their products.
+_VALUES_AT_ONCE = 1 << 16  # The means of sparse rows can be too large to make copies of.
 
 
 @dataclass
@@ -51,9 +53,7 @@ class Moments:
         return cls(np.zeros(groups), np.zeros((groups, width)), scatter)
 
     @classmethod
-    def of_groups(
-        cls, rows: np.ndarray, weights: np.ndarray, labels: np.ndarray, groups: int
-    ) -> Self:
+    def of_groups(cls, rows: Matrix, weights: np.ndarray, labels: np.ndarray, groups: int) -> Self:
         """Averages rows that each belong to one group.
 
         Args:
@@ -69,7 +69,7 @@ class Moments:
         return cls(totals, means)
 
     @classmethod
-    def of_columns(cls, rows: np.ndarray, weights: np.ndarray) -> Self:
+    def of_columns(cls, rows: Matrix, weights: np.ndarray) -> Self:
         """Summarizes each column over all the rows.
 
         Args:
@@ -79,6 +79,9 @@ class Moments:
         Returns:
             Moments of one group, with scatter of shape (1, columns).
         """
+        if not isinstance(rows, np.ndarray):
+            means, scatter = column_moments(rows, weights)
+            return cls(weights.sum(keepdims=True), means[None], scatter[None])
         moments = cls.of_groups(rows, weights, np.zeros(len(rows), np.int64), 1)
         offsets = rows - moments.means
         moments.scatter = np.einsum("i,ij,ij->j", weights, offsets, offsets)[None]
@@ -126,11 +129,14 @@ class Moments:
         """
         total = self.weights + other.weights
         share = np.divide(other.weights, total, out=np.zeros_like(total), where=total > 0)
-        shift = other.means - self.means
         if self.scatter is not None and other.scatter is not None:
+            shift = other.means - self.means
             pattern = "g,gi,gi->gi" if self.scatter.ndim == 2 else "g,gi,gj->gij"
             self.scatter += other.scatter + np.einsum(pattern, self.weights * share, shift, shift)
-        self.means += share[:, None] * shift
+        step = max(1, _VALUES_AT_ONCE // max(1, self.means.shape[1]))
+        for first in range(0, len(total), step):
+            some = slice(first, first + step)
+            self.means[some] += share[some, None] * (other.means[some] - self.means[some])
         self.weights = total
 
     def deviations(self) -> np.ndarray:
