@@ -26,7 +26,7 @@ def may_disagree(rows: beam.PCollection, choice: ColumnChoice, *, keyed: bool) -
 
 
 class AlignColumns(beam.PTransform):
-    """`Batch`es to the same, with each key's blocks in the columns that any of them has."""
+    """`Batch`es to two collections: those of vectors as they are, and those of named fields aligned."""
 
     def __init__(self, choice: ColumnChoice) -> None:
         super().__init__()
@@ -34,27 +34,27 @@ class AlignColumns(beam.PTransform):
         if choice.gaps_are_harmless and choice.missing == "auto":
             self._missing = "keep"
 
-    def expand(self, batches: beam.PCollection) -> beam.PCollection:
+    def expand(self, batches: beam.PCollection) -> Any:
+        # Only those with named fields wait for the census, so the others are never stored.
+        others, named = batches | beam.Partition(_is_named, 2)
         censuses = (
-            batches
+            named
             | beam.FlatMap(_censuses).with_output_types(tuple[Any, Any])
             | in_global_window()
             | beam.CombinePerKey(SummaryCombineFn())
         )
-        return batches | beam.Map(_aligned, AsDict(censuses), self._missing)
+        return others, named | beam.Map(_aligned, AsDict(censuses), self._missing)
+
+
+def _is_named(batch: Any, _: int) -> int:
+    return int(not isinstance(batch.items, Part) and any(map(has_named_numbers, batch.items)))
 
 
 def _censuses(batch: Any) -> Iterator[Any]:
-    for item in () if isinstance(batch.items, Part) else batch.items:
-        if has_named_numbers(item):
-            yield batch.key, ColumnCensus.of(item)
+    return ((batch.key, ColumnCensus.of(item)) for item in filter(has_named_numbers, batch.items))
 
 
 def _aligned(batch: Any, censuses: Any, missing: str) -> Any:
-    if isinstance(batch.items, Part) or batch.key not in censuses:
-        return batch
-    census = censuses[batch.key]
-    items = [
-        census.aligned(item, missing) if has_named_numbers(item) else item for item in batch.items
-    ]
+    align = censuses[batch.key].aligned
+    items = [align(item, missing) if has_named_numbers(item) else item for item in batch.items]
     return replace(batch, items=items)

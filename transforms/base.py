@@ -3,7 +3,7 @@
 import base64
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from datetime import timedelta
 from typing import Any, NamedTuple, ParamSpec, Self, TypeVar
@@ -37,6 +37,11 @@ def loaded(model: Any) -> Any:
     """A model, given as itself or by its path, as workers need it. Anything else stays as it is."""
     model = load_model(model) if isinstance(model, str | os.PathLike) else model
     return model.without_coreset() if isinstance(model, Model) else model
+
+
+def flattened(collections: Sequence[beam.PCollection], label: str) -> beam.PCollection:
+    """One alone is not flattened, which would store it on some runners."""
+    return collections[0] if len(collections) == 1 else collections | label >> beam.Flatten()
 
 
 def count_rows(rows: RowCounts) -> None:
@@ -107,7 +112,7 @@ class RejectingTransform(beam.PTransform):
     def _result(
         self, output: beam.PCollection, *rejects: beam.PCollection, counted: bool = True
     ) -> Any:
-        joined = rejects[0] if len(rejects) == 1 else rejects | "Rejects" >> beam.Flatten()
+        joined = flattened(rejects, "Rejects")
         tally = _TallyRejects(counts=counted, logs=not self._returns_rejects)
         joined = joined | "TallyRejects" >> beam.ParDo(tally).with_output_types(Reject)
         return WithRejects(output, joined) if self._returns_rejects else output

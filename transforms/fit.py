@@ -150,6 +150,7 @@ def _fitted(rows: beam.PCollection, step: Step[Any], choice: ColumnChoice, keyed
     budget = BATCH_BUDGET if rows.is_bounded else Budget()
     is_shipped = isinstance(step, SketchStep) and parts != 1
     batches = rows | GatherRows(choice, keyed=keyed)
-    if may_disagree(rows, choice, keyed=keyed):
-        batches |= AlignColumns(choice)
-    return batches | RunPasses(step, parts, budget if is_shipped else None)
+    branches = (
+        batches | AlignColumns(choice) if may_disagree(rows, choice, keyed=keyed) else (batches,)
+    )
+    return branches | RunPasses(step, parts, budget if is_shipped else None)

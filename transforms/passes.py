@@ -16,7 +16,7 @@ from subflock.models.errors import InputError
 from subflock.models.model import Model, RowCounts
 from subflock.models.steps import Pass, PassAccumulator, Progress, Step
 from subflock.models.stream.budget import Budget
-from subflock.transforms.base import REJECTS, count_rows
+from subflock.transforms.base import REJECTS, count_rows, flattened
 from subflock.transforms.combiners import FirstPassCombineFn, combine_fn_for
 from subflock.transforms.gathering import Batch
 from subflock.transforms.merging import CombineSummaries, fires_once
@@ -25,7 +25,7 @@ _log = logging.getLogger("subflock")
 
 
 class RunPasses(beam.PTransform):
-    """`Batch`es to `(key, model)` for each window and pane, and two collections of rejects.
+    """Collections of `Batch`es to `(key, model)` for each window and pane, and collections of rejects.
 
     Args:
         step: The fit's first step.
@@ -37,8 +37,8 @@ class RunPasses(beam.PTransform):
         super().__init__()
         self._step, self._parts, self._budget = step, parts, budget
 
-    def expand(self, batches: beam.PCollection) -> Any:
-        first, *later = self._step.passes
+    def expand(self, branches: Any) -> Any:
+        (first, *later), batches = self._step.passes, branches[0]
         is_merging = batches.windowing.windowfn.is_merging()
         if later and (is_merging or not (batches.is_bounded and fires_once(batches))):
             raise InputError(
@@ -46,15 +46,20 @@ class RunPasses(beam.PTransform):
                 "the default trigger and windows that do not merge"
             )
         summarize = _SummarizeFirst(self._step, self._budget, _count_threshold(batches))
-        partials = batches | first.name >> beam.ParDo(summarize).with_outputs(REJECTS, main="main")
+        outputs = [
+            branch
+            | f"{first.name}{index}" >> beam.ParDo(summarize).with_outputs(REJECTS, main="main")
+            for index, branch in enumerate(branches)
+        ]
+        partials = flattened([output.main for output in outputs], "Partials")
         combine_fn = FirstPassCombineFn(combine_fn_for(first.summary_type), self._budget)
-        summaries = partials.main | "Combine" >> CombineSummaries(combine_fn, self._parts)
+        summaries = partials | "Combine" >> CombineSummaries(combine_fn, self._parts)
         is_whole = bool(batches.is_bounded and batches.windowing.is_default())
         advanced = summaries | "Advance" >> AdvanceFirst(self._step, is_whole=is_whole)
-        states = advanced.main
+        states, batches = advanced.main, flattened(branches, "Batches") if later else None
         for later_pass in later:
             states = (batches, states) | later_pass.name >> _LaterPass(later_pass, self._parts)
-        return states, partials[REJECTS], advanced[REJECTS]
+        return states, *(output[REJECTS] for output in outputs), advanced[REJECTS]
 
 
 class _LaterPass(beam.PTransform):

@@ -62,7 +62,7 @@ def inspect(options: Namespace) -> dict[str, Any]:
         found["error"] = str(error)
     else:
         block, rejects = layout.to_block(sample)
-        rejects += block.screened(directional=False)[1]
+        rejects += block.screened(directional=False, sparse=True)[1]
         found["missing"] = layout.gap_policy
         for column in columns:
             column["used"] = column["name"] in layout.features

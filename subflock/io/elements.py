@@ -26,9 +26,8 @@ def is_single_row(element: Any) -> bool:
         return element.ndim != 2
     if type(element) is list:
         return not (element and isinstance(element[0], _SEQUENCES))
-    return not isinstance(
-        element, Part | Block | Reject | pa.RecordBatch | pa.Table
-    ) and not _is_data_frame(element)
+    is_batch = isinstance(element, Part | Block | Reject | pa.RecordBatch | pa.Table)
+    return not (is_batch or _is_data_frame(element) or hasattr(element, "tocsr"))
 
 
 def _is_data_frame(element: Any) -> bool:
@@ -50,6 +49,8 @@ class ElementConverter:
             return element
         if isinstance(element, Block | Reject):
             return [element]
+        if hasattr(element, "tocsr"):  # One of scipy's sparse matrices.
+            return [Block(as_matrix(element), rows=np.arange(element.shape[0]))]
         if isinstance(element, _SEQUENCES):
             return _of_vectors(element, range(len(element)))
         return self._of_chunk(Chunk.whole(pa.table(element), 0))

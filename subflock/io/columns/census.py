@@ -14,7 +14,8 @@ from subflock.models.block import Block
 
 def has_named_numbers(item: object) -> bool:
     """Whether this is a block of a user's rows whose columns are fields, and no vector's values."""
-    return isinstance(item, Block) and not item.file and not (item.columns or "]")[-1].endswith("]")
+    is_named = isinstance(item, Block) and item.columns and not (item.file or item.is_sparse)
+    return bool(is_named) and not item.columns[-1].endswith("]")  # type: ignore[attr-defined]
 
 
 @dataclass

@@ -14,6 +14,7 @@ from subflock.io.columns.layout import Layout
 from subflock.io.columns.numbers import decimal_mark
 from subflock.io.columns.times import TIME_UNITS
 from subflock.io.columns.values import flattened, spells_integers
+from subflock.io.columns.vectors import vectors
 from subflock.io.formats.base import MIXED, Chunk
 from subflock.models.block import Block, Reject, check_width
 from subflock.models.errors import InputError, require_choice
@@ -130,13 +131,14 @@ def choose_layout(
         name: classifier.width(name, is_vector=bool(choice.vector_field) and name in named)
         for name in used
     }
-    check_width(sum(width or 1 for width in features.values()))
+    scalars = {name: columns[name] for name, width in features.items() if width is None}
+    is_sparse = len(used) == 1 and not scalars and vectors(columns[used[0]]).counts is not None
+    check_width(sum(width or 1 for width in features.values()), sparse=is_sparse)
     whole_ids = (
         sample.untyped
         and roles["id_field"] is not None
         and spells_integers(columns[roles["id_field"]])
     )
-    scalars = {name: columns[name] for name, width in features.items() if width is None}
     mark = DECIMAL_MARKS[choice.decimal_mark] or decimal_mark(scalars, sample.delimiter)
     decimal_comma = mark == "," if mark else sample.delimiter == ";"
     spelled = {field.name for field in table.schema if sample.delimiter or field.type == MIXED}

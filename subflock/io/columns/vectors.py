@@ -10,10 +10,9 @@ import pyarrow.compute as pc
 
 from subflock.io.columns.numbers import numbers
 from subflock.io.columns.values import Faults, is_bytes, is_list, is_text, most_match
-from subflock.models.block import wrong_width
+from subflock.models.block import MAX_DENSIFIED_WIDTH, wrong_width
+from subflock.models.kernels.sparse import csr
 
-# Sparse rows up to this width are made dense, so that every job takes them.
-_WIDEST_MADE_DENSE = 2048
 _BASE64 = r"^([A-Za-z0-9+/]{4})+([A-Za-z0-9+/]{3}=|[A-Za-z0-9+/]{2}==)?$"
 _SPARK_TEXT = r"^\s*\(\s*(?<size>\d+)\s*,\s*(?<indices>\[[^\]]*\])\s*,\s*(?<values>\[[^\]]*\])\s*\)"
 
@@ -34,13 +33,11 @@ class Vectors(NamedTuple):
             fault = wrong_width(self.lengths[row], width).removeprefix("the row ")
             faults.setdefault(row, fault if self.lengths[row] else "is missing or empty")
         if self.counts is not None and self.indices is not None:
-            from scipy.sparse import csr_array  # Slow to load.
-
             fits[list(faults)] = False
             kept, ends = np.repeat(fits, self.counts), np.r_[0, np.cumsum(self.counts * fits)]
-            sparse = csr_array((self.values[kept], self.indices[kept], ends), (len(fits), width))
+            sparse = csr((self.values[kept], self.indices[kept], ends), shape=(len(fits), width))
             sparse.sum_duplicates()
-            return sparse.toarray() if width <= _WIDEST_MADE_DENSE else sparse, faults
+            return sparse.toarray() if width <= MAX_DENSIFIED_WIDTH else sparse, faults
         if fits.all():
             return self.values.reshape(len(fits), width), faults
         matrix = np.full((len(fits), width), np.nan, self.values.dtype)

@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -52,6 +53,7 @@ class Dialect:
         return lines, [[cell.strip() for cell in cells] for cells in rows if cells]
 
 
+@lru_cache(maxsize=1)  # A job opens its first file several times.
 def find_dialect(head: str) -> Dialect:
     csv.field_size_limit(1 << 30)
     if re.match(r"(\s*%.*\n)*\s*@relation\b", head, re.IGNORECASE):
