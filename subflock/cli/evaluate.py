@@ -37,15 +37,15 @@ def evaluate(options: Namespace) -> dict[str, float]:
         )
     scatter = [Moments.empty(1, len(model.columns), scatter_axes=1) for _ in model.ids]
     found, labels, rows = [], [], []
-    for block in _blocks(inputs, model, options.label_field):
+    for block in _blocks(inputs, model, options.label_field, description["missing"]):
         clusters = model.label(block)[0]
-        values = np.where(
-            np.isnan(block.values), 0 if block.typical is None else block.typical, block.values
-        )
+        values = block.values
+        if block.typical is not None:
+            values = np.where(np.isnan(values), block.typical, values)
         values = unit_rows(values) if model.directional else values
         for index in np.flatnonzero(np.isin(model.ids, clusters)):
             members = values[clusters == model.ids[index]]
-            scatter[index].merge(Moments.of_columns(members, np.ones(len(members))))
+            scatter[index].merge(Moments.of_columns(members, np.ones(members.shape[0])))
         found.append(clusters)
         rows.append(block.rows)
         labels += [] if block.keys is None else [block.keys.astype(str)]
@@ -78,10 +78,10 @@ def evaluate(options: Namespace) -> dict[str, float]:
     return scores
 
 
-def _blocks(inputs: list[str], model: Model, label_field: str) -> Iterator[Block]:
+def _blocks(inputs: list[str], model: Model, label_field: str, missing: str) -> Iterator[Block]:
     """The rows that the model can label, with their true labels as keys."""
     for path in inputs:
-        source = Input.open(path, ColumnChoice(gaps_are_harmless=model.takes_gaps), model.columns)
+        source = Input.open(path, ColumnChoice(missing=missing), model.columns)
         layout = source.layout
         if label_field in layout.left_out:
             layout = replace(layout, key_field=label_field)

@@ -9,6 +9,7 @@ import apache_beam as beam
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_matrix
 
 from subflock import InputError
 from subflock.cli.commands import _files
@@ -169,6 +170,11 @@ def test_all_batches_of_nested_rows_get_the_same_columns(make):
     ]
     (model,) = run(lambda p: p | beam.Impulse() | beam.FlatMap(lambda _: rows) | FitRPHash(2))
     assert (model.columns, model.rows.used) == (("a", "place.b", "place.spend"), 4000)
+
+
+def test_a_sparse_matrix_is_a_batch_of_rows():
+    (model,) = run(lambda p: p | beam.Create([csr_matrix(FRAME.values)]) | FitRPHash(2))
+    assert (len(model.columns), model.rows.used) == (3, 4000)
 
 
 def test_a_data_frames_index_is_no_feature(tmp_path):

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -171,6 +172,19 @@ def test_a_vector_is_found_in_any_form(tmp_path, form):
         _, block, rejects = read(path)
         assert rejects == []
         np.testing.assert_allclose(block.values, rows, rtol=1e-6)
+
+
+def test_wide_sparse_vectors_stay_sparse_through_the_commands(subflock, tmp_path):
+    labels, records = RNG.integers(3, size=600), []
+    for label in labels:
+        words = np.unique(50_000 * label + RNG.integers(20, size=10))
+        records.append(
+            {"type": 0, "size": 1 << 17, "indices": words, "values": np.ones(len(words))}
+        )
+    pq.write_table(pa.table({"label": labels, "v": pa.array(records, SPARK)}), tmp_path / "in")
+    subflock("rphash", tmp_path / "in", "--clusters=3", "--output", tmp_path / "out")
+    assert json.loads(subflock("evaluate", tmp_path / "out", "--format=json").out)["ARI"] == 1
+    assert "too wide to draw" in Path(subflock("report", tmp_path / "out").out.strip()).read_text()
 
 
 def test_a_sparse_vector_that_does_not_fit_its_size_is_rejected(tmp_path):

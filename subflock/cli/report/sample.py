@@ -88,6 +88,8 @@ def read_sample(model: Model, description: dict[str, Any], ids: set[str]) -> Sam
     for block, _ in run_ahead(_tasks(description["inputs"], layout)):
         if not len(block := model.admit(block)[0]):
             continue
+        if block.is_sparse:
+            raise InputError("they are sparse, and too wide to draw")
         is_named = np.zeros(len(block), np.bool_)
         if ids and block.ids is not None:
             is_named[:] = [str(id_) in ids for id_ in block.ids.to_pylist()]
