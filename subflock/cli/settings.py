@@ -1,5 +1,6 @@
 """From a command's options to the typed settings that the jobs take."""
 
+import math
 from argparse import Namespace
 from dataclasses import fields, replace
 from typing import Any
@@ -76,10 +77,16 @@ def stream_job(options: Namespace, source: str, model: Model | None) -> StreamJo
     known = work.tracking.warm_start if isinstance(work, StreamSettings) else model
     choice, columns = column_choice(options, known), known.columns if known else ()
     is_replay = source != "-" and not is_broker(source)
+    # A replay cannot start over, so its columns are chosen from all the rows.
+    replay = (
+        Input.open(source, choice, columns, timed=True, surveyed_bytes=math.inf)
+        if is_replay
+        else None
+    )
     given: dict[str, Any] = _given(options, StreamJob) | {"source": source}
     return StreamJob(
         **given,
-        replay=Input.open(source, choice, columns, timed=True) if is_replay else None,
+        replay=replay,
         waits_for_all_rows=getattr(options, "lateness", None) is None,
         decoder=Decoder(message_format(options), choice, columns, timed=not model),
         work=work,

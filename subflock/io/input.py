@@ -15,6 +15,7 @@ from subflock.io.formats.files import File, find_files, split, wrap_read_errors
 from subflock.io.ownership import ANY_RESULT, contents
 from subflock.io.survey import partitions_of, surveyed, with_partitions
 from subflock.models.errors import InputError
+from subflock.models.kernels.threads import run_ahead
 
 MAX_PARTS = 256
 # Summarizing less than this costs more in moving the summary than a second machine saves.
@@ -106,8 +107,8 @@ class InputPreview:
         def chunks() -> Iterator[Chunk]:
             for path in self.paths:
                 with wrap_read_errors(path):
-                    for task in open_reader(path).tasks(Span(), None):
-                        yield with_partitions(task(), path)
+                    for chunk in run_ahead(open_reader(path).tasks(Span(), None)):
+                        yield with_partitions(chunk, path)
 
         sample = surveyed(chunks(), min(1, _SURVEY_TABLE_BYTES / self.size))
         # A record that lacks a field has a gap there, but a table that lacks a column is at fault.
@@ -145,7 +146,10 @@ class Input(InputPreview):
     ) -> "Input":
         """A larger input's columns are chosen from its first rows, and checked as it is read."""
         preview = InputPreview.at(pattern)
-        if not (choice.vector_field or preview.has_embedding) or surveyed_bytes == math.inf:
+        are_named = choice.columns or {*model_columns} & {
+            *flattened(preview.sample.table).column_names
+        }
+        if are_named or not (choice.vector_field or preview.has_embedding):
             preview = preview.surveyed(surveyed_bytes)
         with wrap_read_errors(preview.path):
             try:
