@@ -1,9 +1,10 @@
 """The formats of what a stream remembers, in a checkpoint or in a runner's state."""
 
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any
 
 import numpy as np
+import orjson
 
 from subflock.models.block import LateRow, Reject
 from subflock.models.rphash.buckets import Buckets
@@ -33,8 +34,17 @@ from subflock.models.tracking.memory import Memory
 from subflock.models.tracking.tracker import Numbering, Tracker
 from subflock.models.tracking.tracks import Tracks
 
-_NAMES = sequence(PLAIN, tuple)
-COLUMNS = Codec(decode=lambda data: tuple(data) if isinstance(data, list) else data)
+# As bytes, which a thousand keys' states share in memory. Format 1 had lists.
+_packed_names = lru_cache(maxsize=16)(orjson.dumps)
+_unpacked_names = lru_cache(maxsize=16)(orjson.loads)
+
+
+def _columns(data: Any) -> Any:
+    data = _unpacked_names(data) if isinstance(data, bytes) else data
+    return tuple(data) if isinstance(data, list) else data
+
+
+COLUMNS = Codec(_packed_names, _columns)
 _UNBOUNDED = Codec(np.asarray, float)  # JSON has no infinity.
 
 _REJECT = plain("reason file row id record row_count")
@@ -84,11 +94,11 @@ ACCUMULATOR = record(PassAccumulator, {"groups": sequence(_GROUP)} | plain("reje
 _SETTINGS = record(RPHashSettings, plain("n_clusters variant metric scale noise refine seed"))
 _CORESET = record(
     Coreset,
-    {"settings": _SETTINGS, "candidates": CANDIDATES, "columns": _NAMES} | plain("units rows"),
+    {"settings": _SETTINGS, "candidates": CANDIDATES, "columns": COLUMNS} | plain("units rows"),
 )
 # A model as transforms pass it on. Arrays stay arrays, which is far quicker than lists of numbers.
-_PASSED_ON = {"coreset": optional(_CORESET), "events": _NAMES} | plain("is_latest centers spread")
-RPHASH_MODEL = record(RPHashModel, RPHASH_FIELDS | _PASSED_ON)
+_PASSED_ON = {"coreset": optional(_CORESET), "events": sequence(PLAIN, tuple), "columns": COLUMNS}
+RPHASH_MODEL = record(RPHashModel, RPHASH_FIELDS | _PASSED_ON | plain("is_latest centers spread"))
 
 
 def _latest(data: Any) -> RPHashModel:
@@ -99,7 +109,7 @@ def _latest(data: Any) -> RPHashModel:
 _MEMORY = record(Memory, plain("points counts owners times rows_before ranks"))
 _TRACKS = "ids centers radii reaches heard_at masses windows rates variances surging clearances"
 _TRACKER = plain("half_life time units rows_seen lone_radius") | {
-    "columns": _NAMES,
+    "columns": COLUMNS,
     "tracks": record(
         Tracks,
         plain(_TRACKS),

@@ -13,9 +13,9 @@ from subflock.models.stream.windowing import Windowing
 # For one key in one window, wherever it must be one value: Dataflow's limit on a value is 80 MB.
 SUMMARY_BYTES = 40_000_000
 # For the summaries of all the keys, in all the windows that overlap.
-WINDOW_BYTES = 320_000_000
+WINDOW_BYTES = 240_000_000
 # For the earlier rows that all the keys' trackers remember.
-MEMORY_BYTES = 160_000_000
+MEMORY_BYTES = 120_000_000
 
 
 class Budget(NamedTuple):

@@ -47,8 +47,9 @@ class Tracker(TrackerState):
         self.time, self.rows_seen = end, self.rows_seen + coreset.rows
         events += changed + self._learn(coreset, labels, decay, rng)
         numbering.version += 1
-        self.latest = replace(self.model(coreset, numbering), events=tuple(events))
-        return self.latest
+        model = replace(self.model(coreset, numbering), events=tuple(events))
+        self.latest = model.without_coreset()
+        return model
 
     def model(self, coreset: Coreset, numbering: Numbering) -> RPHashModel:
         """The clusters as they stand, with the sizes and descriptions that these rows give them."""

@@ -182,7 +182,7 @@ class LocalWindows:
                     if is_believed
                     else self.trackers.describe(key, coreset)
                 )
-                yield self._result(key, start, model, coreset.rows)
+                yield self._result(key, start, model.without_coreset(), coreset.rows)
         yield from self._silences(end) if is_believed else ()
 
     def _silences(self, until: int) -> Iterator[WindowResult]:
