@@ -22,6 +22,8 @@ _SEQUENCES = (list, tuple, np.ndarray)
 
 def is_single_row(element: Any) -> bool:
     """Whatever is not known to hold many rows counts as one, and may later be rejected as one."""
+    if type(element) is dict:
+        return True
     if isinstance(element, np.ndarray):
         return element.ndim != 2
     if type(element) is list:
