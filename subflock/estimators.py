@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -18,19 +17,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from subflock.models.block import Block, as_matrix
 from subflock.models.errors import InputError
 from subflock.models.frames import own_names, require_numeric_columns
-from subflock.models.kernels.sparse import Matrix
-from subflock.models.model import NOISE, Model, RowCounts
+from subflock.models.model import Model, RowCounts
 from subflock.models.p3c.model import P3CModel
 from subflock.models.p3c.settings import P3CSettings
 from subflock.models.p3c.steps import first_step as first_p3c_step
+from subflock.models.rphash.incremental import LastBatch, Sketched, measure
 from subflock.models.rphash.model import RPHashModel
 from subflock.models.rphash.settings import ClusterCount, RPHashSettings
 from subflock.models.rphash.steps import MeasureStep, first_step, refined
-from subflock.models.steps import PassAccumulator, Progress, Step
-
-# `partial_fit` copies a batch of up to this size. A larger one would take as long to copy as to
-# cluster, so only rows of the second size are copied, from all over it, to notice a change by.
-_COPIED_BYTES, _WITNESS_BYTES = 4 << 20, 1 << 17
+from subflock.models.steps import Progress, Step
 
 
 class _Clusterer(ClusterMixin, BaseEstimator):
@@ -75,63 +70,6 @@ def _finish(state: Progress | Model, block: Block) -> Any:
         state.step.add(summary, block)
         state = state.advance(summary)
     return state
-
-
-class _Sketched:
-    """A pass's summary, and the model that is worked out from it only when someone asks."""
-
-    def __init__(self, step: Step[Any], block: Block, earlier: "_Sketched | None" = None) -> None:
-        self.step = step
-        self.rows: PassAccumulator = earlier.rows if earlier else PassAccumulator()
-        self.rows.add_strictly(step, block)
-        # The centres behind the last labels that were read, whose numbers later models keep.
-        self.numbered: np.ndarray | None = earlier.numbered if earlier else None
-        self.batch: _Batch | None = None
-
-    @cached_property
-    def model(self) -> Any:
-        model: Any = self.rows.advance(self.step)
-        return model if self.numbered is None else model.in_order_of(self.numbered)
-
-    @cached_property
-    def measures(self) -> tuple[np.ndarray, float]:
-        """The labels and the inertia of the last batch."""
-        assert self.batch
-        measures = _measure(self.model, self.batch.block())
-        self.numbered, self.batch = self.model.centers, None
-        return measures
-
-
-class _Batch:
-    """Rows that may be asked about later, by when their owner may have written over them."""
-
-    def __init__(self, block: Block) -> None:
-        self._weights = None if block.weights is None else block.weights.copy()
-        is_copied = block.is_sparse or block.nbytes <= _COPIED_BYTES
-        self._stride = 1 if is_copied else block.nbytes // _WITNESS_BYTES
-        self._copy = (block.values if is_copied else block.values[:: self._stride]).copy()
-        self._values: Matrix | None = self._copy if is_copied else block.values
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A large batch is the caller's, and is not saved with the estimator."""
-        return vars(self) | ({} if self._stride == 1 else {"_values": None})
-
-    def block(self) -> Block:
-        if self._values is None or not (
-            self._stride == 1 or np.array_equal(self._values[:: self._stride], self._copy)
-        ):
-            raise AttributeError(
-                "the last batch was too large to copy, and has been changed or left behind since; "
-                "read labels_ straight after partial_fit, or call predict"
-            )
-        return Block(self._values, weights=self._weights)
-
-
-def _measure(model: RPHashModel, block: Block) -> tuple[np.ndarray, float]:
-    """The rows' labels, and the weighted sum of their squared distances, noise aside."""
-    _, labels, distances = model.locate(block.values, gaps=False)
-    squared = np.where(labels == NOISE, 0, distances**2)
-    return labels, float((squared if block.weights is None else squared * block.weights).sum())
 
 
 class RPHash(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Clusterer):
@@ -207,10 +145,10 @@ class RPHash(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Clusterer):
         """
         block = self._block(X, reset=True, sample_weight=sample_weight)
         settings = self._settings()
-        sketched = _Sketched(self._first_step(settings, block), block)
+        sketched = Sketched(self._first_step(settings, block), block)
         if not isinstance(following := refined(sketched.model, settings), Model):
             sketched.model = _finish(sketched.rows.progress(following), block)
-        sketched.measures = _measure(sketched.model, block)
+        sketched.measures = measure(sketched.model, block)
         self._sketched = sketched
         if dominant := self.model_.dominant_columns():
             warnings.warn(
@@ -238,8 +176,8 @@ class RPHash(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Clusterer):
         started = hasattr(self, "_sketched")
         block = self._block(X, reset=not started, sample_weight=sample_weight)
         step = self._sketched.step if started else self._first_step(self._settings(), block)
-        self._sketched = _Sketched(step, block, self._sketched if started else None)
-        self._sketched.batch = _Batch(block)
+        self._sketched = Sketched(step, block, self._sketched if started else None)
+        self._sketched.batch = LastBatch(block)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -281,7 +219,7 @@ class RPHash(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Clusterer):
         """
         check_is_fitted(self)
         block = self._block(X, reset=False, sample_weight=sample_weight)
-        return -_measure(self.model_, block.checked(directional=self.model_.directional))[1]
+        return -measure(self.model_, block.checked(directional=self.model_.directional))[1]
 
     @property
     def model_(self) -> RPHashModel:
@@ -334,7 +272,7 @@ class RPHash(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Clusterer):
     def _first_step(self, settings: RPHashSettings, block: Block) -> Step[Any]:
         step = first_step(replace(settings, refine=0))
         if isinstance(step, MeasureStep):
-            return _Sketched(step, block).model.step
+            return Sketched(step, block).model.step
         return step
 
 

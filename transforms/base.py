@@ -39,7 +39,7 @@ def loaded(model: Any) -> Any:
     return model.without_coreset() if isinstance(model, Model) else model
 
 
-def flattened(collections: Sequence[beam.PCollection], label: str) -> beam.PCollection:
+def flatten_all(collections: Sequence[beam.PCollection], label: str) -> beam.PCollection:
     """One alone is not flattened, which would store it on some runners."""
     return collections[0] if len(collections) == 1 else collections | label >> beam.Flatten()
 
@@ -112,7 +112,7 @@ class RejectingTransform(beam.PTransform):
     def _result(
         self, output: beam.PCollection, *rejects: beam.PCollection, counted: bool = True
     ) -> Any:
-        joined = flattened(rejects, "Rejects")
+        joined = flatten_all(rejects, "Rejects")
         tally = _TallyRejects(counts=counted, logs=not self._returns_rejects)
         joined = joined | "TallyRejects" >> beam.ParDo(tally).with_output_types(Reject)
         return WithRejects(output, joined) if self._returns_rejects else output

@@ -28,7 +28,7 @@ from apache_beam.utils.timestamp import Timestamp
 from subflock.models.stored.codecs import PLAIN, Codec
 from subflock.models.stored.container import dumps, loads
 from subflock.models.stream.windowing import NEVER
-from subflock.transforms.base import flattened
+from subflock.transforms.base import flatten_all
 
 FOREVER = -NEVER
 _END = "end"
@@ -112,7 +112,7 @@ class ReduceInOrder(beam.PTransform):
             )
             for index, items in enumerate(collections)
         ]
-        joined = flattened(encoded, "Flatten")
+        joined = flatten_all(encoded, "Flatten")
         if all(items.is_bounded for items in collections):
             # Outputs keep their times, so the watermark is held there, or Prism drops them as late.
             held = in_global_window(TimestampCombiner.OUTPUT_AT_EARLIEST)

@@ -16,7 +16,7 @@ from subflock.models.errors import InputError
 from subflock.models.model import Model, RowCounts
 from subflock.models.steps import Pass, PassAccumulator, Progress, Step
 from subflock.models.stream.budget import Budget
-from subflock.transforms.base import REJECTS, count_rows, flattened
+from subflock.transforms.base import REJECTS, count_rows, flatten_all
 from subflock.transforms.combiners import FirstPassCombineFn, combine_fn_for
 from subflock.transforms.gathering import Batch
 from subflock.transforms.merging import CombineSummaries, fires_once
@@ -51,12 +51,12 @@ class RunPasses(beam.PTransform):
             | f"{first.name}{index}" >> beam.ParDo(summarize).with_outputs(REJECTS, main="main")
             for index, branch in enumerate(branches)
         ]
-        partials = flattened([output.main for output in outputs], "Partials")
+        partials = flatten_all([output.main for output in outputs], "Partials")
         combine_fn = FirstPassCombineFn(combine_fn_for(first.summary_type), self._budget)
         summaries = partials | "Combine" >> CombineSummaries(combine_fn, self._parts)
         is_whole = bool(batches.is_bounded and batches.windowing.is_default())
         advanced = summaries | "Advance" >> AdvanceFirst(self._step, is_whole=is_whole)
-        states, batches = advanced.main, flattened(branches, "Batches") if later else None
+        states, batches = advanced.main, flatten_all(branches, "Batches") if later else None
         for later_pass in later:
             states = (batches, states) | later_pass.name >> _LaterPass(later_pass, self._parts)
         return states, *(output[REJECTS] for output in outputs), advanced[REJECTS]

@@ -47,7 +47,6 @@ class InputPreview:
     files: list[File]
     path: str
     format: str
-    slow: bool
     sample: Chunk
     estimated_rows: int | None
     is_whole: bool = False  # Whether the sample stands for all the rows.
@@ -75,9 +74,7 @@ class InputPreview:
             shared = set.intersection(*({*partitions_of(each.path).items()} for each in files))
             unsuited = {name: "one folder for all files" for name, _ in sorted(shared, key=str)}
             is_whole = len(files) == 1 and rows == len(sample.table) + len(sample.rejects)
-            return cls(
-                files, file.path, reader.name, reader.slow, sample, total, is_whole, unsuited
-            )
+            return cls(files, file.path, reader.name, sample, total, is_whole, unsuited)
         raise InputError(f"{files[0].path if len(files) == 1 else pattern} has no rows")
 
     def choose_layout(

@@ -16,7 +16,7 @@ from subflock.io.columns.times import TIME_UNITS
 from subflock.io.columns.values import flattened, spells_integers
 from subflock.io.columns.vectors import vectors
 from subflock.io.formats.base import MIXED, Chunk
-from subflock.models.block import Block, Reject, check_width
+from subflock.models.block import MAX_WIDTH, Block, Reject, check_width
 from subflock.models.errors import InputError, require_choice
 from subflock.models.model import Model
 
@@ -132,8 +132,9 @@ def choose_layout(
         for name in used
     }
     scalars = {name: columns[name] for name, width in features.items() if width is None}
-    is_sparse = len(used) == 1 and not scalars and vectors(columns[used[0]]).counts is not None
-    check_width(sum(width or 1 for width in features.values()), sparse=is_sparse)
+    if (total := sum(width or 1 for width in features.values())) > MAX_WIDTH:
+        is_sparse = len(used) == 1 and vectors(columns[used[0]]).counts is not None
+        check_width(total, sparse=is_sparse)
     whole_ids = (
         sample.untyped
         and roles["id_field"] is not None
