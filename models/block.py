@@ -19,7 +19,10 @@ MAX_DENSIFIED_WIDTH = 1024
 # Squares of longer rows, summed over many of them, would overflow float64.
 _MAX_SQUARED_LENGTH = 1e200
 _MAX_VALUE = 1e97
-_PER_ROW = ("values", "weights", "rows", "ids", "times", "keys", "extras", "beyond_limits")
+EXCERPT_LENGTH = 300  # In characters: all that is kept of a row's text.
+# The weight of a row that a baseline found usual. A sample takes it only if no outlier needs the room.
+USUAL_WEIGHT = 2.0**-200
+_PER_ROW = ("values", "weights", "rows", "ids", "times", "keys", "texts", "extras", "beyond_limits")
 
 
 class Reject(NamedTuple):
@@ -67,6 +70,7 @@ class Block:
         extras: An Arrow table of the input's other columns that go on to the output.
         typical: Set if NaN is a gap to be worked around: a usual value for each column.
         beyond_limits: Whether each row is far outside a column of a baseline.
+        texts: Each row's text, of which clusters keep examples and keywords.
 
     Example:
         >>> Block(np.zeros((100, 2)), columns=("age", "income"))
@@ -83,6 +87,7 @@ class Block:
     extras: Any = None
     typical: np.ndarray | None = None
     beyond_limits: np.ndarray | None = None
+    texts: np.ndarray | None = None
 
     def __len__(self) -> int:
         return int(self.values.shape[0])

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from subflock.models.block import Block, Reject
-from subflock.models.model import Model
+from subflock.models.block import USUAL_WEIGHT, Block, Reject
+from subflock.models.model import NOISE, Model
 
 
 class Assignment(NamedTuple):
@@ -65,8 +65,19 @@ def labelled(
 
 
 def live_labels(model: Any, block: Block) -> LabelledBlock:
-    """By a stream's latest `RPHashModel`, if it has one. The rows have been screened."""
+    """By a stream's latest `RPHashModel`, if it has one. The rows have been screened.
+
+    A row that a baseline found usual is left out, unless it is in a cluster.
+    """
     if model and block.width == len(model.columns):
-        clusters, scores = model.label(block)
-        return LabelledBlock(block, clusters, scores, model.version)
-    return LabelledBlock(block, *(np.ma.masked_all(len(block), kind) for kind in (np.int64, float)))
+        labels = LabelledBlock(block, *model.label(block), model.version)
+    else:
+        clusters, scores = (np.ma.masked_all(len(block), kind) for kind in (np.int64, float))
+        labels = LabelledBlock(block, clusters, scores)
+    if block.weights is None:
+        return labels
+    is_owned = np.ma.filled(labels.clusters, NOISE) != NOISE
+    kept = np.flatnonzero(is_owned | (block.weights != USUAL_WEIGHT))
+    return LabelledBlock(
+        block.take(kept), labels.clusters[kept], labels.scores[kept], labels.version
+    )

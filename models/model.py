@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable
@@ -11,6 +12,7 @@ from typing import Any, BinaryIO, ClassVar, NamedTuple, Self
 import numpy as np
 
 from subflock.models.block import (
+    USUAL_WEIGHT,
     Block,
     LateRow,
     Reject,
@@ -24,7 +26,7 @@ from subflock.models.errors import InputError
 from subflock.models.frames import require_numeric_columns
 from subflock.models.kernels.sparse import Matrix
 from subflock.notebook import cluster_table
-from subflock.wording import counted
+from subflock.wording import counted, printable
 
 NOISE = -1
 # A value stored as float32 in one file and as float64 in another differs by up to this share.
@@ -110,6 +112,11 @@ class Model(ABC):
         return False
 
     @property
+    def embed(self) -> str | None:
+        """The name of the encoder that made its rows from text, if one did."""
+        return encoder_of(self.columns)
+
+    @property
     def watched_columns(self) -> tuple[str, ...]:
         """The columns, besides its own, in which it looks for outliers if the rows have them."""
         own = set(self.columns)
@@ -131,17 +138,25 @@ class Model(ABC):
         """The same model, labelling as noise each row that is unlike all its clusters."""
         return replace(self, strict=True)
 
-    def outliers(self, block: Block) -> tuple[Block, list[Reject], int]:
-        """The rows that it labels as noise, those that it cannot label, and how many others."""
+    def outliers(self, block: Block, *, keeps_usual: bool) -> tuple[Block, list[Reject], int]:
+        """The rows that it labels as noise, those that it cannot label, and how many were left out.
+
+        With `keeps_usual` none is left out, and the usual rows get `USUAL_WEIGHT`.
+        """
         admitted, refused = self.admit(replace(block, rows=np.arange(len(block))))
         assert admitted.rows is not None
-        places = admitted.rows[self.label(admitted)[0] == NOISE if len(admitted) else slice(0)]
         rejects = [block.reject(row.row or 0, row.reason) for row in refused]
-        return block.take(places), rejects, len(admitted) - len(places)
+        is_usual = self.label(admitted)[0] != NOISE if len(admitted) else np.empty(0, np.bool_)
+        if not keeps_usual:
+            return block.take(admitted.rows[~is_usual]), rejects, int(is_usual.sum())
+        block = block.take(admitted.rows)
+        weights = np.where(is_usual, USUAL_WEIGHT, 1 if block.weights is None else block.weights)
+        return replace(block, weights=weights), rejects, 0
 
     def headline(self) -> str:
         """How many clusters it has, in a line for people."""
         columns = counted(len(self.columns), "column")
+        columns = f"text embedded by {printable(self.embed)}" if self.embed else columns
         if not len(self.ids):
             return f"No structure: no group of rows stands out in {columns}."
         return f"{counted(len(self.ids), 'cluster')} in {columns}"
@@ -248,6 +263,7 @@ class Model(ABC):
     def describe(self) -> dict[str, Any]:
         """The content of `clusters.json`."""
         head = {"algorithm": self.algorithm, "rows": self.rows.describe()}
+        head |= {"embed": self.embed} if self.embed else {}
         return head | {"columns": list(self.columns), "clusters": self.clusters()}
 
     def save(self, target: str | os.PathLike[str] | BinaryIO) -> None:
@@ -260,6 +276,16 @@ class Model(ABC):
         """What `save` would write."""
         self.save(buffer := io.BytesIO())
         return buffer.getvalue()
+
+
+def embedding_name(encoder: str) -> str:
+    """Columns carry their encoder's name, so that it reaches every summary, model and checkpoint."""
+    return f"embed({encoder})"
+
+
+def encoder_of(columns: tuple[str, ...]) -> str | None:
+    found = re.fullmatch(r"embed\((.+)\)\[0\]", columns[0]) if columns else None
+    return found[1] if found else None
 
 
 def is_positional(names: tuple[str, ...]) -> bool:

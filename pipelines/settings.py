@@ -37,6 +37,7 @@ class StreamSettings:
     windowing: Windowing
     tracking: TrackingSettings
     max_keys: int
+    is_keyed: bool = False
 
     def __post_init__(self) -> None:
         self.key_limit()
@@ -48,6 +49,11 @@ class StreamSettings:
     @property
     def step(self) -> Any:
         return first_step(self.rphash)
+
+    @property
+    def keeps_usual(self) -> bool:
+        """Whether a baseline's usual rows are tested for change too. They must not use up the keys."""
+        return bool(self.tracking.baseline and not (self.rphash.count or self.is_keyed))
 
     def key_limit(self) -> KeyLimit:
         kept = lifetime(self.tracking.half_life, self.windowing.slide)

@@ -63,11 +63,12 @@ def _clustered(
     size, slide, lateness, _ = (micros / 1e6 for micros in astuple(settings.windowing))
     half_life, warm_start, baseline = vars(settings.tracking).values()
 
-    rows, unusable = (
-        rows | ScreenRows(metric=settings.rphash.metric, outliers_of=baseline).with_rejects()
+    screen = ScreenRows(
+        metric=settings.rphash.metric, outliers_of=baseline, keeps_usual=settings.keeps_usual
     )
+    rows, unusable = rows | screen.with_rejects()
     keyed, unused = rows | "Key" >> beam.FlatMap(Block.by_key), [unread, unusable]
-    if job.decoder.choice.key_field:
+    if settings.is_keyed:
         kept = lifetime(half_life, settings.windowing.slide) / 1e6
         limit = LimitKeys(
             settings.max_keys, window=size, slide=slide, lateness=lateness, lifetime=kept
@@ -86,7 +87,8 @@ def _clustered(
         if is_folder(job.destinations.output)
         else None
     )
-    lines = [(tracked, rejects) | FormatWindows(facts), rejects | beam.FlatMap(reject_lines)]
+    formatted = FormatWindows(facts, events=bool(job.destinations.events))
+    lines = [(tracked, rejects) | formatted, rejects | beam.FlatMap(reject_lines)]
     if job.destinations.labels:
         labels = keyed | AssignLatest.PerKey(tracked, warm_start=warm_start)
         tables = labels | "Labels" >> beam.Map(lambda pair: live_labels_table(pair[1]))

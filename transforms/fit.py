@@ -46,6 +46,8 @@ class FitRPHash(Keyable, RejectingTransform):
         id_field: The field that names each row.
         weight_field: The field that holds each row's weight.
         missing: "keep" or "reject" rows with gaps; "auto" keeps them if they are common.
+        text_field: The field of text from which clusters get examples and keywords.
+        embed: A Sentence Transformers model's name or folder, to make vectors from that text.
 
     Example:
         >>> models = rows | beam.WindowInto(FixedWindows(60)) | FitRPHash(10)
@@ -68,6 +70,8 @@ class FitRPHash(Keyable, RejectingTransform):
         id_field: str | None = None,
         weight_field: str | None = None,
         missing: str = "auto",
+        text_field: str | None = None,
+        embed: str | None = None,
     ) -> None:
         super().__init__()
         self._settings = RPHashSettings(
@@ -79,7 +83,16 @@ class FitRPHash(Keyable, RejectingTransform):
             refine=refine,
             seed=seed,
         )
-        self._choice = ColumnChoice(columns, exclude, vector_field, id_field, weight_field, missing)
+        self._choice = ColumnChoice(
+            columns,
+            exclude,
+            vector_field,
+            id_field,
+            weight_field,
+            missing,
+            text_field=text_field,
+            embed=embed,
+        )
 
     def expand(self, rows: beam.PCollection) -> Any:
         step, windowing = first_step(self._settings), windowing_of(rows)

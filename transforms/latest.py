@@ -110,6 +110,8 @@ class _Label(Reducer):
             if isinstance(item, Block):
                 model = state[0][1] if state else self._warm_start
                 block, rejects = item.screened(directional=bool(model and model.directional))
-                yield from rejects + [(key[0], live_labels(model, block))] * bool(len(block))
+                yield from rejects
+                if block and (labels := live_labels(model, block)).block:
+                    yield key[0], labels
             elif not state or time > state[0][0]:
-                state[:] = [(time, item if item.rows.used or len(item.ids) else None)]
+                state[:] = [(time, item if item.rows.read or len(item.ids) else None)]

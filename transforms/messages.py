@@ -132,6 +132,8 @@ class DecodeMessages(RejectingTransform):
         time_field: The field that holds the event time; by default one named so, else the timestamp.
         time_unit: Of numeric times: "s", "ms", "us" or "ns".
         key_field: The field whose values `Block.by_key` splits rows by.
+        text_field: The field of text from which clusters get examples and keywords.
+        embed: A Sentence Transformers model's name or folder, to make vectors from that text.
 
     Example:
         >>> values | DecodeMessages(key_field="tenant") | beam.FlatMap(Block.by_key)
@@ -152,6 +154,8 @@ class DecodeMessages(RejectingTransform):
         time_field: str | None = None,
         time_unit: str = "s",
         key_field: str | None = None,
+        text_field: str | None = None,
+        embed: str | None = None,
     ) -> None:
         super().__init__()
         if isinstance(message_format, str):
@@ -166,6 +170,8 @@ class DecodeMessages(RejectingTransform):
                 time_field,
                 time_unit,
                 key_field,
+                text_field=text_field,
+                embed=embed,
             )
             message_format = Decoder(
                 MessageFormat.of(message_format, schema, schema_registry, None), choice

@@ -46,6 +46,8 @@ class ReadVectors(beam.PTransform):
         missing: "keep" or "reject" rows with gaps; "auto" keeps them if they are common.
         keep_columns: Columns to carry along as each block's `extras`.
         decimal_mark: "point" or "comma", for text in which values such as 1.512 do not show it.
+        text_field: The field of text from which clusters get examples and keywords.
+        embed: A Sentence Transformers model's name or folder, to make vectors from that text.
 
     Example:
         >>> rows = pipeline | ReadVectors("data/*.parquet", id_field="customer")
@@ -64,6 +66,8 @@ class ReadVectors(beam.PTransform):
         missing: str = "auto",
         keep_columns: Sequence[str] = (),
         decimal_mark: str = "auto",
+        text_field: str | None = None,
+        embed: str | None = None,
     ) -> None:
         super().__init__()
         require_whole("parts", 1 if parts is None else parts, 1, MAX_PARTS)
@@ -77,6 +81,8 @@ class ReadVectors(beam.PTransform):
             missing,
             keep_columns,
             decimal_mark=decimal_mark,
+            text_field=text_field,
+            embed=embed,
         )
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
@@ -144,7 +150,8 @@ class CacheParts(beam.PTransform):
 
     def expand(self, parts: beam.PCollection) -> beam.PCollection:
         def marked(part: Part, job: str) -> Part:
-            return replace(part, cached_for=part.cached_for or job) if part.slow else part
+            is_slow = part.layout.embed or part.slow
+            return replace(part, cached_for=part.cached_for or job) if is_slow else part
 
         return _counted(parts | beam.Map(marked, uuid.uuid4().hex), part_count(parts))
 

@@ -43,33 +43,42 @@ class ScreenRows(Keyable, RejectingTransform):
         metric: Under "cosine", a zero vector is rejected too.
         outliers_of: A model, or its path. Only the rows that it calls outliers go on, and the others
             are counted in `SkippedRows` among the rejects.
+        keeps_usual: Whether the others go on too, with next to no weight. After `FitRPHash("auto")`,
+            `TrackClusters` then notices a new class among them, and counts the rest as skipped.
 
     Example:
         >>> rows | ScreenRows(outliers_of="baseline") | WindowRows(60) | FitRPHash("auto")
     """
 
     def __init__(
-        self, *, metric: str = "euclidean", outliers_of: ModelOrPath | None = None
+        self,
+        *,
+        metric: str = "euclidean",
+        outliers_of: ModelOrPath | None = None,
+        keeps_usual: bool = False,
     ) -> None:
         super().__init__()
         require_choice("metric", metric, METRICS)
+        if keeps_usual and not outliers_of:
+            raise InputError("keeps_usual needs the baseline, as outliers_of")
+        self._keeps_usual = keeps_usual
         self._directional = metric == "cosine"
         self._baseline = outliers_of and loaded(outliers_of).with_noise()
 
     def expand(self, rows: beam.PCollection) -> Any:
         batches = rows | GatherRows(ColumnChoice(), keyed=self._is_keyed, timed=True)
-        screen = beam.FlatMap(_screened, self._directional, self._baseline)
+        screen = beam.FlatMap(_screened, self._directional, self._baseline, self._keeps_usual)
         screened = batches | "Screen" >> screen.with_outputs(REJECTS, main="main")
         return self._result(self._for_user(screened.main, Block), screened[REJECTS])
 
 
-def _screened(batch: Any, directional: bool, baseline: Any) -> Iterator[Any]:
+def _screened(batch: Any, directional: bool, baseline: Any, keeps_usual: bool) -> Iterator[Any]:
     for item in batch.items:
         block, rejects = (
             (None, [item]) if isinstance(item, Reject) else item.screened(directional=directional)
         )
         if block and baseline:
-            block, refused, usual = baseline.outliers(block)
+            block, refused, usual = baseline.outliers(block, keeps_usual=keeps_usual)
             rejects += refused + [SkippedRows("no outlier", row_count=usual)] * bool(usual)
         yield from (TaggedOutput(REJECTS, reject) for reject in rejects)
         yield from [(batch.key, block)] if block else ()

@@ -12,7 +12,8 @@ import apache_beam as beam
 from apache_beam.transforms import trigger
 
 from subflock.models.errors import InputError
-from subflock.models.rphash.candidates import Candidates
+from subflock.models.model import RowCounts
+from subflock.models.rphash.coreset import Coreset
 from subflock.models.rphash.model import RPHashModel
 from subflock.models.stored.codecs import PLAIN, Codec, mapping, one_of, plain, record, tuple_of
 from subflock.models.stored.state import NUMBERING, RPHASH_MODEL, trackers_codec
@@ -22,7 +23,15 @@ from subflock.models.stream.windowing import NEVER, Horizon, Windowing
 from subflock.models.tracking.keyed import WINDOWS_IN_A_HALF_LIFE, KeyedTrackers, TrackingSettings
 from subflock.models.tracking.renumbering import KeyIds, Renumbering
 from subflock.models.tracking.state import lifetime
-from subflock.transforms.base import Duration, Keyable, ModelOrPath, key_text, loaded, micros
+from subflock.transforms.base import (
+    Duration,
+    Keyable,
+    ModelOrPath,
+    count_rows,
+    key_text,
+    loaded,
+    micros,
+)
 from subflock.transforms.ordering import ReduceInOrder, Reducer
 from subflock.transforms.windows import IntoOwnWindows, windowing_of
 
@@ -230,7 +239,9 @@ class _Track(Reducer):
                 model = state.trackers.describe(key, whole.coreset)
             else:
                 model = state.trackers.update(key, whole.coreset, start, end)
-            yield None, time, (key, replace(model, rows=whole.rows))
+            count_rows(RowCounts(used=-model.rows.skipped, skipped=model.rows.skipped))
+            rows = replace(whole.rows, used=model.rows.used, skipped=model.rows.skipped)
+            yield None, time, (key, replace(model, rows=rows))
         yield from self._silences(key, state, until)
 
     def _silences(self, key: Key, state: _TrackState, until: int) -> Iterable[Any]:
@@ -243,8 +254,7 @@ class _Track(Reducer):
             return fullest
         panes = [model for model in panes if model.columns == fullest.columns]
         rows = sum((model.rows for model in panes[1:]), panes[0].rows)
-        candidates = Candidates.join([model.candidates for model in panes])
-        coreset = replace(fullest.coreset, candidates=candidates, rows=rows.used)
+        coreset = Coreset.join([fullest.coreset, *(m.coreset for m in panes if m is not fullest)])
         return replace(fullest, rows=rows, coreset=coreset)
 
 

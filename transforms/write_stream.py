@@ -47,11 +47,12 @@ def table_lines(table: Any) -> Iterator[Any]:
 
 class FormatWindows(beam.PTransform):
     """`(tracked (key, model) pairs, rejects)` to `Line`s, each of which counts the unused rows since
-    the last. With `facts` about the input, the latest models' files come too."""
+    the last. With `facts` about the input, the latest models' files come too, and with `events`
+    a line for each event."""
 
-    def __init__(self, facts: dict[str, Any] | None) -> None:
+    def __init__(self, facts: dict[str, Any] | None, *, events: bool = False) -> None:
         super().__init__()
-        self._facts = facts
+        self._facts, self._events = facts, events
 
     def expand(self, inputs: Any) -> beam.PCollection:
         models, rejects = inputs
@@ -62,7 +63,7 @@ class FormatWindows(beam.PTransform):
             return None, windowing.deadline(where.start.micros), tuple(pair)
 
         counts = rejects | "Count" >> beam.ParDo(_CountRejects(windowing))
-        reducer = _Format(windowing, self._facts, is_replay=models.is_bounded)
+        reducer = _Format(windowing, self._facts, self._events, is_replay=models.is_bounded)
         return (models | "Place" >> beam.Map(placed), counts) | ReduceInOrder(reducer)
 
 
@@ -98,6 +99,7 @@ class _Totals:
 class _Format(Reducer):
     windowing: Windowing
     facts: dict[str, Any] | None
+    events: bool
     is_replay: bool
 
     def item_codec(self) -> Codec:
@@ -134,10 +136,10 @@ class _Format(Reducer):
             )
 
     def _line(self, state: _Totals, key: Key, start: int, model: Any) -> Iterator[Line]:
-        rows = RowCounts(model.rows.used if model else 0)
+        rows = RowCounts(model.rows.used, skipped=model.rows.skipped) if model else RowCounts()
         if not state.rows.used and (warning := scale_warning(model)):
-            logging.getLogger("subflock").warning(warning)
-        if rows.used or not model:
+            _log.warning(warning)
+        if rows.read or not model:
             rows, state.unplaced = rows + state.unplaced, RowCounts()
         state.rows, state.last_start = state.rows + rows, start
         result = WindowResult(
@@ -152,7 +154,12 @@ class _Format(Reducer):
             marks = [] if key is None else [short_hash(key.encode())]
             marks += [] if model and model.is_latest else [short_hash(line)]
             moment = iso_time(start).replace(":", "").replace("-", "")
-            yield f"{'-'.join(['windows', moment, *marks])}.jsonl", line
+            name = "-".join([moment, *marks])
+            yield f"windows-{name}.jsonl", line
+            if self.events and (events := result.event_lines()):
+                yield f"events-{name}.jsonl", events
+            for news in result.news():
+                _log.info(news)
 
 
 class WriteLines(beam.PTransform):
@@ -168,12 +175,12 @@ class WriteLines(beam.PTransform):
         places = self._destinations.places()
         kinds = {
             kind: places.index(self._destinations.of(kind))
-            for kind in ("assignments", "rejects", "late")
+            for kind in ("assignments", "events", "rejects", "late")
         }
         parts = (
             lines
             | in_global_window()
-            | beam.Partition(lambda line, _: kinds.get(line[0], 0), len(places))
+            | beam.Partition(lambda line, _: kinds.get(line[0].partition("-")[0], 0), len(places))
         )
         for index, (place, own) in enumerate(zip(places, parts, strict=True)):
             if place is None or place == "-":
@@ -181,7 +188,7 @@ class WriteLines(beam.PTransform):
             elif is_broker(place):
                 _ = (
                     own
-                    | f"Lines{index}" >> beam.Values()
+                    | f"Lines{index}" >> beam.FlatMap(lambda line: line[1].splitlines())
                     | f"Write{index}" >> WriteMessages(place, self._connector)
                 )
             else:

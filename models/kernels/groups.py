@@ -61,7 +61,11 @@ def group_means(
 
 
 def group_quantiles(
-    values: np.ndarray, weights: np.ndarray, labels: np.ndarray, count: int, share: float
+    values: np.ndarray,
+    weights: np.ndarray,
+    labels: np.ndarray,
+    count: int,
+    share: float | np.ndarray,
 ) -> np.ndarray:
     """Each group's least value with that share of its weight at or below it; zero if it is empty."""
     by_value = np.argsort(values)

@@ -116,9 +116,10 @@ class BucketSample:
         self.priorities = np.empty(0)
         self.buckets = np.empty(0, np.int64)
         self.ids = np.empty(0, object)
+        self.texts: np.ndarray | None = None
 
     def contents(self) -> Candidates:
-        return Candidates.of_rows(self.rows, self.weights, self.ids)
+        return replace(Candidates.of_rows(self.rows, self.weights, self.ids), texts=self.texts)
 
     def shrink(self, capacity: int) -> None:
         self.capacity = min(self.capacity, capacity)
@@ -126,6 +127,7 @@ class BucketSample:
             kept = np.argsort(self.priorities, kind="stable")[: self.capacity]
             for name in ("rows", "weights", "priorities", "buckets", "ids"):
                 setattr(self, name, getattr(self, name)[kept])
+            self.texts = None if self.texts is None else self.texts[kept]
 
     def offer(self, offered: Candidates, priorities: np.ndarray, buckets: np.ndarray) -> None:
         """Keeps the rows of lowest priority, old and new. An infinite one never enters."""
@@ -153,6 +155,11 @@ class BucketSample:
         self.weights[slots] = offered.weights[entering]
         self.priorities[slots], self.buckets[slots] = priorities[entering], buckets[entering]
         self.ids[slots] = None if offered.ids is None else offered.ids[entering]
+        if self.texts is not None or offered.texts is not None:
+            self.texts = _grown(
+                self.ids[:0] if self.texts is None else self.texts, size, np.dtype(object)
+            )
+            self.texts[slots] = None if offered.texts is None else offered.texts[entering]
 
     def spread_over(self, buckets: Buckets, others: list[Candidates], metric: Metric) -> Candidates:
         """The sample, shifted and weighted to give each bucket its exact mean and weight.
@@ -187,6 +194,7 @@ class BucketSample:
             share * buckets.counts[homes],
             self.ids[order],
             metric.distances(means, buckets.means)[homes] ** 2,
+            texts=None if self.texts is None else self.texts[order],
         )
         both = Candidates.join([shifted, replace(rest, points=rest.points[:, :0])])
         alone = len(buckets) + np.arange(len(rest))

@@ -21,6 +21,7 @@ class Candidates:
     moved: np.ndarray | None = None
     # Each point's bucket, if the points of each have its exact mean. Slices and joins have none.
     homes: np.ndarray | None = None
+    texts: np.ndarray | None = None  # Of the rows, like the ids.
 
     @classmethod
     def of_rows(
@@ -44,6 +45,7 @@ class Candidates:
             np.concatenate([part.counts for part in parts]),
             joined("ids", None),
             joined("moved", 0.0),
+            texts=joined("texts", None),
         )
 
     def __len__(self) -> int:
@@ -56,6 +58,7 @@ class Candidates:
             self.counts[which],
             None if self.ids is None else self.ids[which],
             None if self.moved is None else self.moved[which],
+            texts=None if self.texts is None else self.texts[which],
         )
 
     def distinct(self) -> "Candidates":

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from subflock.models.kernels.sparse import is_sparse
-from subflock.models.model import NOISE, Limit, is_positional
+from subflock.models.model import NOISE, Limit, RowCounts, is_positional
 from subflock.models.rphash.candidates import Candidates
 from subflock.models.rphash.coreset import Coreset
 from subflock.models.rphash.discovery.search import confidence, dense_labels, reassigned
@@ -14,6 +14,7 @@ from subflock.models.rphash.kmeans import kmeans
 from subflock.models.rphash.metric import totals
 from subflock.models.rphash.model import RPHashModel
 from subflock.models.rphash.profiles import extents, traits, typical_ids
+from subflock.models.rphash.topics import topics
 
 
 def fit(coreset: Coreset) -> RPHashModel:
@@ -62,6 +63,7 @@ def model_of(coreset: Coreset, centers: np.ndarray, labels: np.ndarray) -> RPHas
         columns=coreset.columns,
         ids=np.arange(count),
         next_id=count,
+        rows=RowCounts(coreset.rows, skipped=coreset.usual_rows),
         limits=_constants(coreset, spread) if is_dense else (),
         sizes=coreset.sizes(labels, count),
         variant=settings.variant,
@@ -74,6 +76,7 @@ def model_of(coreset: Coreset, centers: np.ndarray, labels: np.ndarray) -> RPHas
         noise=settings.leaves_noise,
         typical=typical_ids(rows, labels, distances, count),
         traits=traits(rows, labels, centers, spread) if has_traits else [[] for _ in centers],
+        topics=[] if rows.texts is None else topics(rows.texts, labels, distances, count),
         confidence=None if settings.count else confidence(rows, labels, metric, coreset.random()),
     )
 

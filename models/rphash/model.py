@@ -1,6 +1,6 @@
 """A fitted streamingRPHash model: centres, and the metric that they are compared under."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -15,6 +15,8 @@ from subflock.models.rphash.candidates import Candidates
 from subflock.models.rphash.coreset import Coreset
 from subflock.models.rphash.metric import Metric
 from subflock.models.rphash.profiles import Trait
+from subflock.models.rphash.topics import Topic
+from subflock.wording import short
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -23,6 +25,7 @@ class RPHashModel(Model):
 
     Attributes:
         centers: Of shape (clusters, columns), in the input's units. Under cosine, of length one.
+        topics: Each cluster's `keywords` and `examples`, if the rows had text; else empty.
         confidence: In the number of clusters, from 0 to 1, if the data chose it.
         events: For a tracked model, what changed since the last one.
         version: Counts a stream's models.
@@ -42,12 +45,14 @@ class RPHashModel(Model):
     typical: list[list[int | str]]
     traits: list[list[Trait]]
     next_id: int  # No cluster of this model or its forerunners has had this id, or a higher one.
+    topics: list[Topic] = field(default_factory=list)
     confidence: float | None = None
     version: int = 0
     # The others are not saved.
     coreset: Coreset | None = None  # What the model was made from.
     events: tuple[dict[str, Any], ...] = ()
     is_latest: bool = True  # False for a late or stray window, which changed no tracked cluster.
+    is_first: bool = False  # Whether it began a stream or a key, so that its births are no news.
 
     @property
     def directional(self) -> bool:
@@ -119,7 +124,12 @@ class RPHashModel(Model):
             f"{self.columns[column]} {low:.4g}" + (f" to {high:.4g}" if low < high else "")
             for column, low, high, _ in self.traits[index][: 3 if brief else None]
         ]
-        if self.typical[index]:
+        if self.topics and self.topics[index].examples:
+            keywords, examples = self.topics[index]
+            quoted = (f'"{short(text, 60 if brief else 120)}"' for text in examples)
+            words += [", ".join(keywords)] * bool(keywords)
+            words.append(f"such as {', '.join(list(quoted)[: 1 if brief else None])}")
+        elif self.typical[index]:
             words.append(f"such as {', '.join(map(str, self.typical[index][:3]))}")
         return "; ".join(words)
 
@@ -136,23 +146,24 @@ class RPHashModel(Model):
             {"column": self.columns[column], "range": [low, high], "others": others}
             for column, low, high, others in self.traits[index]
         ]
-        return {
-            "center": self.centers[index].tolist(),
-            "radius": self.radius(index),
-            "typical": self.typical[index],
-        } | ({} if is_positional(self.columns) else {"traits": traits})
+        return (
+            (self.topics[index]._asdict() if self.topics else {})
+            | {
+                "center": self.centers[index].tolist(),
+                "radius": self.radius(index),
+                "typical": self.typical[index],
+            }
+            | ({} if is_positional(self.columns) else {"traits": traits})
+        )
+
+    def topics_by_id(self) -> dict[int, Topic]:
+        return dict(zip(self.ids.tolist(), self.topics, strict=False))
 
     def after_silence(self, survivors: np.ndarray) -> Self:
         """The model of a window with no rows: the clusters with these ids, all of size zero."""
-        keep = np.flatnonzero(np.isin(self.ids, survivors))
-        arrays = {
-            name: getattr(self, name)[keep] for name in ("ids", "centers", "radii", "reaches")
-        }
-        lists: dict[str, Any] = {
-            "typical": [[] for _ in keep],
-            "traits": [self.traits[at] for at in keep],
-        }
-        return replace(self, **arrays | lists, sizes=0 * keep, rows=RowCounts(), events=())
+        kept = self._taken(np.flatnonzero(np.isin(self.ids, survivors)))
+        quiet: dict[str, Any] = {"typical": [[] for _ in kept.ids], "events": (), "is_first": False}
+        return replace(kept, sizes=0 * kept.sizes, rows=RowCounts(), **quiet)
 
     def in_order_of(self, centers: np.ndarray) -> Self:
         """The same clusters, numbered as the earlier centres that they match. New ones come last."""
@@ -160,13 +171,14 @@ class RPHashModel(Model):
 
         matched = linear_sum_assignment(self.distances(centers) ** 2)[1]
         order = np.append(matched, np.setdiff1d(np.arange(len(self.ids)), matched))
-        arrays = {
-            name: getattr(self, name)[order] for name in ("sizes", "centers", "radii", "reaches")
-        }
-        lists: dict[str, Any] = {
-            name: [getattr(self, name)[at] for at in order] for name in ("typical", "traits")
-        }
-        return replace(self, **arrays | lists)
+        return replace(self._taken(order), ids=self.ids)
+
+    def _taken(self, places: np.ndarray) -> Self:
+        arrays = ("ids", "sizes", "centers", "radii", "reaches")
+        lists = ("typical", "traits", *["topics"] * bool(self.topics))
+        taken = {name: getattr(self, name)[places] for name in arrays}
+        taken |= {name: [getattr(self, name)[at] for at in places] for name in lists}
+        return replace(self, **taken)
 
     def without_coreset(self) -> Self:
         return replace(self, coreset=None)

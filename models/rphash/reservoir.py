@@ -5,12 +5,14 @@ from typing import Self
 
 import numpy as np
 
+from subflock.models.block import EXCERPT_LENGTH, USUAL_WEIGHT
 from subflock.models.kernels.rows import fingerprints
 from subflock.models.kernels.sparse import Matrix, bytes_of, csr
 from subflock.models.rphash.candidates import Candidates
 from subflock.models.summaries.moments import Moments
 
 _VALUES = 1 << 21
+_VALUES_FOR_ANY_COUNT = 1 << 23  # With automatic k, there may be thousands of clusters.
 _FEWEST_ROWS, _MOST_ROWS = 8192, 65536
 _COLUMNS_HASHED = 8  # With the row's number, a few columns are enough to tell rows apart.
 _ROWS_A_CLUSTER = 40
@@ -25,10 +27,11 @@ class Reservoir:
     """
 
     def __init__(self, n_clusters: int, width: int, seed: int, *, scaled: bool = False) -> None:
-        affordable = int(np.clip(_VALUES // width, _FEWEST_ROWS, _MOST_ROWS))
+        values = _VALUES if n_clusters else _VALUES_FOR_ANY_COUNT
+        affordable = int(np.clip(values // width, _FEWEST_ROWS, _MOST_ROWS))
         self.n_clusters, self.width, self.seed = n_clusters, width, seed
         self.capacity = max(affordable, _ROWS_A_CLUSTER * n_clusters)
-        self.rows_seen = 0
+        self.rows_seen = self.usual_rows = 0
         self.threshold = np.inf  # The lowest priority that has been turned away.
         self.parts = [(Candidates.of_rows(np.empty((0, width), np.float32)), np.empty(0))]
         self.moments = Moments.empty(1, width, scatter_axes=1) if scaled else None
@@ -49,6 +52,7 @@ class Reservoir:
         if numbers is None:
             numbers = np.arange(self.rows_seen, self.rows_seen + len(rows))
         self.rows_seen += len(rows)
+        self.usual_rows += int(np.count_nonzero(rows.weights == USUAL_WEIGHT))
         if self.moments and len(rows):
             self.moments.merge(Moments.of_columns(rows.points, rows.weights))
         hashes = fingerprints(np.column_stack([self._marks(rows.points), numbers]), self.seed)
@@ -61,6 +65,7 @@ class Reservoir:
         if (self.width, self.seed) != (other.width, other.seed):
             raise ValueError("reservoirs merge only with the same settings and width")
         self.rows_seen += other.rows_seen
+        self.usual_rows += other.usual_rows
         self.threshold = min(self.threshold, other.threshold)
         if self.moments and other.moments:
             self.moments.merge(other.moments)
@@ -85,7 +90,8 @@ class Reservoir:
         return points[:, :: -(-self.width // _COLUMNS_HASHED)]
 
     def _row_bytes(self) -> int:
-        return self.parts[-1][0].points.itemsize * self.width
+        rows = self.parts[-1][0]
+        return rows.points.itemsize * self.width + EXCERPT_LENGTH * (rows.texts is not None)
 
     def _room(self, rows: Candidates, order: np.ndarray) -> int:
         """How many of the rows it can keep, if it takes them in this order."""

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from subflock.models.block import Block
+from subflock.models.block import USUAL_WEIGHT, Block
 from subflock.models.errors import InputError
 from subflock.models.gaps import filled
 from subflock.models.kernels.normalization import Normalization
@@ -57,7 +57,9 @@ class _RPHashStep(Step[S]):
     def _weighted_rows(self, block: Block) -> Candidates:
         values = filled(block)
         points = unit_rows(values) if self.directional else values
-        rows = Candidates.of_rows(points, block.weights, block.id_array())
+        rows = replace(
+            Candidates.of_rows(points, block.weights, block.id_array()), texts=block.texts
+        )
         return rows if rows.weights.all() else rows[rows.weights > 0]
 
 
@@ -113,6 +115,15 @@ class ReservoirStep(SketchStep[Reservoir]):
 
     def add_candidates(self, summary: Reservoir, rows: Candidates) -> None:
         summary.add(rows)
+
+    def coreset(self, summary: Reservoir, columns: tuple[str, ...], rows: int) -> Coreset:
+        coreset = super().coreset(summary, columns, rows - summary.usual_rows)
+        if not summary.usual_rows:
+            return coreset
+        sample = coreset.candidates
+        usual = sample.weights < np.sqrt(USUAL_WEIGHT)  # Sampling has raised their weights.
+        sample = replace(sample, weights=np.where(usual, sample.counts, sample.weights))
+        return replace(coreset, candidates=sample, usual_rows=summary.usual_rows, usual=usual)
 
     def add(self, summary: Reservoir, block: Block) -> None:
         numbers = block.rows if block.file else None

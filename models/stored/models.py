@@ -14,6 +14,7 @@ from subflock.models.p3c.model import P3CModel
 from subflock.models.p3c.rules import Rule
 from subflock.models.rphash.model import RPHashModel
 from subflock.models.rphash.profiles import Trait
+from subflock.models.rphash.topics import Topic
 from subflock.models.stored.codecs import (
     ARRAY,
     BOOLEAN,
@@ -64,6 +65,9 @@ RPHASH_FIELDS = _EVERY_MODEL | {
     "confidence": optional(DOUBLE),
     "typical": sequence(sequence(Codec(schema=["long", "string"]))),
     "traits": sequence(sequence(_TRAIT)),
+    "topics": sequence(
+        record(Topic, dict.fromkeys(["keywords", "examples"], sequence(STRING)), "topic")
+    ),
     "version": LONG,
     "next_id": LONG,
 }
@@ -112,7 +116,7 @@ MODELS = {
 
 def _migrated(kind: str, version: int, data: dict[str, Any]) -> Model:
     if version < 2:
-        data |= {"limits": [], "strict": False}
+        data |= {"limits": [], "strict": False, "topics": []}
         if kind == "p3c":
             data["classifier"] = {"kind": data["classifier_kind"], "arrays": data["classifier"]}
     return MODELS[kind].decode(data)

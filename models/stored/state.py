@@ -51,7 +51,7 @@ _REJECT = plain("reason file row id record row_count")
 REJECT = one_of(
     rejected=(Reject, record(Reject, _REJECT)), late=(LateRow, record(LateRow, _REJECT))
 )
-CANDIDATES = record(Candidates, plain("points weights counts ids moved homes"))
+CANDIDATES = record(Candidates, plain("points weights counts ids moved homes texts"))
 
 
 def _summary(cls: type, state: dict[str, Codec]) -> tuple[type, Codec]:
@@ -68,20 +68,20 @@ def _summary(cls: type, state: dict[str, Codec]) -> tuple[type, Codec]:
 
 
 _BUCKETS = {"buckets": record(Buckets, plain("means weights counts"))}
-_SAMPLE = plain("sample.rows sample.weights sample.priorities sample.buckets sample.ids")
+_SAMPLE = plain(
+    "sample.rows sample.weights sample.priorities sample.buckets sample.ids sample.texts"
+)
 _TOTALS = {"rows_seen": PLAIN, "moments": optional(record(Moments, plain("weights means scatter")))}
-_RESERVOIR = {"threshold": _UNBOUNDED, "parts": sequence(tuple_of(CANDIDATES, PLAIN))}
+_RESERVOIR = {
+    "threshold": _UNBOUNDED,
+    "parts": sequence(tuple_of(CANDIDATES, PLAIN)),
+    "usual_rows": PLAIN,
+}
 _SPARSE = {"sparse": optional(_summary(SparseReservoir, _RESERVOIR | _TOTALS)[1])}
 # The adaptive sketch's anchors are left out, and chosen again when it needs them.
-_, _ADAPTIVE = _summary(
-    AdaptiveSketch, _BUCKETS | _SAMPLE | _TOTALS | _SPARSE | {"waiting": sequence(CANDIDATES)}
-)
+_ADAPTIVE = _BUCKETS | _SAMPLE | _TOTALS | _SPARSE | {"waiting": sequence(CANDIDATES)}
 _SUMMARY = one_of(
-    # Earlier releases stored no sparse rows.
-    adaptive=(
-        AdaptiveSketch,
-        _ADAPTIVE._replace(decode=lambda data: _ADAPTIVE.decode({"sparse": None} | data)),
-    ),
+    adaptive=_summary(AdaptiveSketch, _ADAPTIVE),
     reservoir=_summary(Reservoir, _RESERVOIR | _TOTALS),
     paper=_summary(HeavyBuckets, _BUCKETS | plain("table keys")),
 )
@@ -94,11 +94,14 @@ ACCUMULATOR = record(PassAccumulator, {"groups": sequence(_GROUP)} | plain("reje
 _SETTINGS = record(RPHashSettings, plain("n_clusters variant metric scale noise refine seed"))
 _CORESET = record(
     Coreset,
-    {"settings": _SETTINGS, "candidates": CANDIDATES, "columns": COLUMNS} | plain("units rows"),
+    {"settings": _SETTINGS, "candidates": CANDIDATES, "columns": COLUMNS}
+    | plain("units rows usual_rows usual"),
 )
 # A model as transforms pass it on. Arrays stay arrays, which is far quicker than lists of numbers.
 _PASSED_ON = {"coreset": optional(_CORESET), "events": sequence(PLAIN, tuple), "columns": COLUMNS}
-RPHASH_MODEL = record(RPHashModel, RPHASH_FIELDS | _PASSED_ON | plain("is_latest centers spread"))
+RPHASH_MODEL = record(
+    RPHashModel, RPHASH_FIELDS | _PASSED_ON | plain("is_latest is_first centers spread")
+)
 
 
 def _latest(data: Any) -> RPHashModel:
@@ -106,17 +109,16 @@ def _latest(data: Any) -> RPHashModel:
     return (MODEL_BYTES if isinstance(data, bytes) else RPHASH_MODEL).decode(data)
 
 
-_MEMORY = record(Memory, plain("points counts owners times rows_before ranks"))
+_MEMORY = record(Memory, plain("points owners times ranks texts is_usual"))
 _TRACKS = "ids centers radii reaches heard_at masses windows rates variances surging clearances"
-_TRACKER = plain("half_life time units rows_seen lone_radius") | {
+_TRACKER = plain("half_life time units rows_seen has_baseline searched_at lone_radius") | {
     "columns": COLUMNS,
     "tracks": record(
         Tracks,
-        plain(_TRACKS),
+        plain(_TRACKS) | plain("born_at"),
         attributes={"heard_at": "last_seen_at", "clearances": "neighbour_distances"},
     ),
     "memory": _MEMORY,
-    "strays": _MEMORY,
     "latest": optional(RPHASH_MODEL._replace(decode=_latest)),
 }
 NUMBERING = record(Numbering, plain("next_id version"))

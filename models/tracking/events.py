@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from subflock.models.model import NOISE
-from subflock.models.rphash.discovery.valleys import g_test_z
-from subflock.models.tracking.memory import Memory
+from subflock.models.rphash.topics import Topic
+from subflock.models.tracking.change import evidence
 from subflock.models.tracking.regrouping import Regrouping
 from subflock.models.tracking.tracks import Tracks
 
@@ -21,37 +21,44 @@ _BASELINE_WINDOWS = 4  # The usual rate weighs in the test as much as this many 
 _PRIOR_ROWS = 10  # Steadies the other clusters' growth when they have few rows.
 # A new cluster is a split if earlier rows on its side were this much of its present share. A lower
 # value reports more births as splits.
-_SPLIT_SHARE = 0.6
+_SPLIT_SHARE = 0.3
+_TO_BE_NEW = 8.0  # The evidence that it takes to say otherwise.
 
 
 def deaths(ids: np.ndarray) -> list[Event]:
     return [{"type": "died", "cluster": cluster} for cluster in ids.tolist()]
 
 
-def changes(groups: Regrouping, ids: np.ndarray, memory: Memory) -> list[Event]:
+def described(event: Event, topics: dict[int, Topic]) -> Event:
+    """With its cluster's `keywords` and `examples`, if it has them."""
+    return event | topics[event["cluster"]]._asdict() if event["cluster"] in topics else event
+
+
+def changes(groups: Regrouping, ids: np.ndarray) -> list[Event]:
     """The window's merges and deaths, then its splits and births. `ids` has each group's id."""
     events: list[Event] = []
     for gone, into in sorted(groups.merged_into.items()):
         if not groups.is_new(gone):
             merged = {"type": "merged", "cluster": int(ids[gone]), "into": int(ids[into])}
             events += deaths(ids[[gone]]) if into == NOISE else [merged]
-    for new in sorted(filter(groups.is_new, groups.living), key=lambda group: ids[group]):
+    news = set(filter(groups.is_new, groups.living.tolist())) - groups.found
+    for new in sorted(news, key=lambda group: ids[group]):
         parent = groups.parents[new - len(groups.tracks)]
-        if parent != NOISE and _was_there(groups, new, parent, memory):
+        if parent != NOISE and _was_there(groups, new, parent):
             events.append({"type": "split", "cluster": int(ids[new]), "from": int(ids[parent])})
         else:
             events.append({"type": "born", "cluster": int(ids[new])})
     return events
 
 
-def _was_there(groups: Regrouping, new: int, parent: int, memory: Memory) -> bool:
-    """Whether as large a share of earlier rows, or nearly, lay on the new group's side."""
-    earlier = memory.points[memory.owners == groups.tracks.ids[parent]]
-    if not len(earlier):
-        return False
-    sides = groups.metric.locate(earlier, groups.centers()[[parent, new]])[0]
-    share = np.sum(groups.labels == new) / np.sum(groups.labels != NOISE)
-    return bool(sides.sum() / len(memory) >= _SPLIT_SHARE * share)
+def _was_there(groups: Regrouping, new: int, parent: int) -> bool:
+    """Whether the new group's side has had about as large a share of the earlier rows."""
+    rows = np.flatnonzero(np.isin(groups.labels, [parent, new]))
+    sides = groups.metric.locate(groups.rows.points[rows], groups.centers()[[parent, new]])[0]
+    ages, share = groups.ages[rows[sides == 1]], groups.current / len(groups.rows)
+    recent = np.count_nonzero(ages == 0)
+    has_risen = (len(ages) - recent) * share < _SPLIT_SHARE * recent * (1 - share)
+    return share < 1 and not (has_risen and evidence(recent, len(ages), share) >= _TO_BE_NEW)
 
 
 def surges(
@@ -70,7 +77,8 @@ def surges(
     for index in np.flatnonzero(known & ~tracks.surging & (sizes >= _SURGE * expected)).tolist():
         # Against chance in a sample of so many rows, and against the cluster's own ups and downs.
         baseline = _BASELINE_WINDOWS * members[index] * expected[index] / sizes[index]
-        by_chance = g_test_z(members[index], baseline, 1 / (1 + _BASELINE_WINDOWS))
+        ratio = evidence(members[index], members[index] + baseline, 1 / (1 + _BASELINE_WINDOWS))
+        by_chance = np.sqrt(2 * ratio)
         usual = np.sqrt(tracks.variances[index]) * growth[index]
         if by_chance >= _SIGNIFICANCE and sizes[index] - expected[index] >= _SIGNIFICANCE * usual:
             tracks.surging[index] = True

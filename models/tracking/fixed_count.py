@@ -4,9 +4,9 @@ import numpy as np
 
 from subflock.models.kernels.distances import nearest
 from subflock.models.model import NOISE
-from subflock.models.rphash.discovery.islands import FEWEST_ROWS
+from subflock.models.rphash.discovery.communities import FEWEST_ROWS
 from subflock.models.rphash.metric import totals
-from subflock.models.rphash.repair import Repair
+from subflock.models.rphash.repair import Repair, cheapest_merges
 from subflock.models.tracking.regrouping import Regrouping
 
 _ROUNDS = 24  # Bounds the rounds of splits in one window.
@@ -16,40 +16,61 @@ _MARGIN = 3.0
 _RADII_IN_A_GAP = 2.0
 
 
-def keep_count(groups: Regrouping, count: int, missing: np.ndarray, *, noise: bool) -> None:
+def keep_count(
+    groups: Regrouping, count: int, missing: np.ndarray, *, noise: bool, is_learning: bool
+) -> None:
     """Splits, merges and drops groups until there are `count`, and no trade of places pays.
 
-    `missing` marks the tracks that got no rows. They are the first to be dropped.
+    `missing` marks the tracks that got no rows. They are the first to be dropped. Once the stream
+    has learnt its clusters, only one that has a gap in it is worth a trade, and its events.
     """
-    points = groups.metric.normalized(groups.rows.points)
+    points = groups.metric.normalized(groups.rows.points[: groups.latest])
     rounds = 0
-    while _Round(groups, points, missing, noise).run(count, may_split=rounds < _ROUNDS):
+    while _Round(groups, points, missing, noise, is_learning).run(count, rounds < _ROUNDS):
         rounds += 1
+
+
+def _overlap(groups: Regrouping) -> bool:
+    """Whether some two of the known clusters have no gap between them."""
+    tracks = groups.tracks
+    return bool(
+        (groups.metric.neighbours(tracks.centers)[1] < _RADII_IN_A_GAP * tracks.radii).any()
+    )
 
 
 class _Round:
     """Changes each group at most once. Clusters are numbered by their place among the living."""
 
     def __init__(
-        self, groups: Regrouping, points: np.ndarray, missing: np.ndarray, noise: bool
+        self,
+        groups: Regrouping,
+        points: np.ndarray,
+        missing: np.ndarray,
+        noise: bool,
+        is_learning: bool,
     ) -> None:
         self._groups, self._points, self._noise = groups, points, noise
-        self._living = groups.living
-        rows, tracks = groups.rows, groups.tracks
-        owned = np.flatnonzero(groups.labels != NOISE)
+        self._living, self._is_learning = groups.living, is_learning
+        rows, tracks = groups.rows[: groups.latest], groups.tracks
+        owned = np.flatnonzero(groups.labels[: groups.latest] != NOISE)
         labels = np.searchsorted(self._living, groups.labels[owned])
         # A cluster that is small in this window may be so by chance.
         usual = tracks.rates / max(1, tracks.rates.sum()) * rows.weights.sum()
-        sizes = totals(rows.weights, groups.labels, groups.size)
+        sizes = totals(rows.weights, groups.labels[: groups.latest], groups.size)
         sizes[: len(tracks)] = np.maximum(sizes[: len(tracks)], usual)
         sizes = np.maximum(sizes[self._living], 1e-9 * rows.weights.sum())
         centers = groups.metric.normalized(groups.centers()[self._living])
         self._repair = Repair(points[owned], rows.weights[owned], labels, centers, sizes)
         self._touched = np.zeros(len(self._living), np.bool_)
         self._missing = np.flatnonzero(np.isin(self._living, np.flatnonzero(missing))).tolist()
+        if _overlap(groups):  # Then one pair is as good as another, and a newcomer gets its place.
+            is_new = groups.newcomers[self._living]
+            if 1 < len(old := np.flatnonzero(~is_new)) < len(is_new):
+                partners, self._repair.losses[old] = cheapest_merges(centers[old], sizes[old])
+                self._repair.partners[old], self._repair.losses[is_new] = old[partners], np.inf
         self._cheapest = np.argsort(self._repair.losses, kind="stable").tolist()
 
-    def run(self, count: int, *, may_split: bool) -> bool:
+    def run(self, count: int, may_split: bool) -> bool:
         """Drops or merges surplus clusters, then makes the splits that pay. True if any changed."""
         spare = count - len(self._living)
         while spare < 0 and (self._drop_missing() or self._merge_cheapest(np.inf)):
@@ -65,8 +86,10 @@ class _Round:
         group, tracks = self._living[loose], self._groups.tracks
         radius = np.median(tracks.radii) if self._groups.is_new(group) else tracks.radii[group]
         gap = _RADII_IN_A_GAP * radius * self._groups.metric.scale
-        may_replace = bool(self._missing) and np.linalg.norm(halves[0] - halves[1]) > gap
-        if not (is_free or may_replace or budget > self._repair.losses.min()):
+        has_gap = np.linalg.norm(halves[0] - halves[1]) > gap
+        may_replace = bool(self._missing) and has_gap
+        may_trade = (has_gap or self._is_learning) and budget > self._repair.losses.min()
+        if not (is_free or may_replace or may_trade):
             return False
         beyond = nearest(self._points[self._groups.members(group)], halves)[0] == 1
         if min(beyond.sum(), (~beyond).sum()) < (1 if is_free else FEWEST_ROWS):

@@ -7,7 +7,7 @@ import numpy as np
 from subflock.models.kernels.groups import group_quantiles
 from subflock.models.model import NOISE
 from subflock.models.rphash.coreset import Coreset
-from subflock.models.rphash.discovery.islands import FEWEST_ROWS
+from subflock.models.rphash.discovery.communities import FEWEST_ROWS
 from subflock.models.rphash.metric import totals
 from subflock.models.tracking.tracks import Tracks
 
@@ -42,7 +42,7 @@ def follow(tracks: Tracks, coreset: Coreset) -> Followed:
         labels, distances = metric.locate(rows.points, tracks.centers, reaches)
     present = _are_present(tracks, coreset, labels, distances, expected)
     for _ in range(_STEPS):
-        centers = moved_centers(tracks, coreset, _only(present, labels))[0]
+        centers = moved_centers(tracks, coreset, _only(present, labels))
         labels, distances = metric.locate(rows.points, centers, reaches)
     # Where a cluster had no rows a step ago, any that it has now come from its neighbours.
     present &= totals(None, labels, count) > 0
@@ -85,19 +85,16 @@ def _chance_shifts(tracks: Tracks, members: np.ndarray) -> np.ndarray:
     return _CHANCE_VARIANCES * tracks.radii**2 / np.maximum(1, members)
 
 
-def moved_centers(
-    tracks: Tracks, coreset: Coreset, labels: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The new centres, and the drift: the part of each one's move that chance cannot explain.
+def real_shares(tracks: Tracks, shifts: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """How much of each shift of a mean of so many rows is no chance: the James-Stein estimator."""
+    by_chance = _chance_shifts(tracks, members) / np.maximum(shifts**2, 1e-300)
+    return np.maximum(0, 1 - by_chance) * (members > 0)
 
-    A centre is a running mean, except that it follows a drift at once.
-    """
+
+def moved_centers(tracks: Tracks, coreset: Coreset, labels: np.ndarray) -> np.ndarray:
+    """A centre is a running mean, except that it follows a drift at once."""
     metric, members = coreset.metric, totals(None, labels, len(tracks))
     means = metric.means(coreset.candidates, labels, len(tracks))
-    shifts = metric.distances(means, tracks.centers) ** 2
-    # The James-Stein estimator gives the share of each move that is real.
-    by_chance = _chance_shifts(tracks, members) / np.maximum(shifts, 1e-300)
-    real = np.maximum(0, 1 - by_chance) * (members > 0)
+    real = real_shares(tracks, metric.distances(means, tracks.centers), members)
     gains = np.maximum(members / np.maximum(members + _INERTIA * tracks.masses, 1), real)
-    moves = means - tracks.centers
-    return metric.on_sphere(tracks.centers + gains[:, None] * moves), real[:, None] * moves
+    return metric.on_sphere(tracks.centers + gains[:, None] * (means - tracks.centers))

@@ -4,7 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from subflock.models.errors import InputError
+from subflock.models.kernels.rows import squared_lengths
 from subflock.models.model import Model, is_positional
 from subflock.models.rphash.coreset import Coreset
 from subflock.models.rphash.model import RPHashModel
@@ -16,6 +19,9 @@ from subflock.models.tracking.tracker import Numbering, Tracker
 
 WINDOWS_IN_A_HALF_LIFE = 3
 _ANY_RADIUS = 1e150
+# Directions within this radius are one topic; unrelated texts reach about 0.95. Other rows of a key
+# are one cluster within this share of their distance from zero.
+_ONE_DIRECTION, _ONE_PLACE = 0.87, 0.5
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,7 @@ class KeyedTrackers:
         """A window that ends no later than the key's last one is only described."""
         coreset, self.time = coreset.dense(), max(self.time, end)
         if key not in self.trackers:
-            self.trackers[key] = self._new_tracker(coreset, start)
+            self.trackers[key] = self._new_tracker(key, coreset, start)
         if end <= self.trackers[key].time:
             return self.describe(key, coreset)
         model = self.trackers[key].update(coreset, start, end, self.numbering)
@@ -109,19 +115,30 @@ class KeyedTrackers:
         is_warm = self.warm_until is None or self.time <= self.warm_until
         return self.settings.warm_start if is_warm else None
 
-    def _new_tracker(self, coreset: Coreset, start: int) -> Tracker:
+    def _new_tracker(self, key: Key, coreset: Coreset, start: int) -> Tracker:
         warm, baseline = self._warm_start(), self.settings.baseline
         half_life = self.settings.half_life
         self.begin(start)
         if warm:
-            return Tracker.warm(half_life, start, _fitted_to(warm, coreset))
+            tracker = Tracker.warm(half_life, start, _fitted_to(warm, coreset))
+            return replace(tracker, has_baseline=bool(baseline))
         tracker = Tracker.blank(half_life, start, coreset.columns)
+        tracker.has_baseline, tracker.lone_radius = bool(baseline), _one_topic(key, coreset)
         if isinstance(baseline, RPHashModel) and len(baseline.columns) == len(coreset.columns):
             tracker.lone_radius = 1.5 * float(baseline.radii.max(initial=0))
             tracker.units, tracker.rows_seen = baseline.units, baseline.rows.used
         elif baseline:
             tracker.lone_radius = _ANY_RADIUS
         return tracker
+
+
+def _one_topic(key: Key, coreset: Coreset) -> float:
+    """The radius within which rows are one cluster, though there is nothing else to compare them with."""
+    points = coreset.candidates.points
+    if np.allclose(squared_lengths(points), 1, atol=1e-2):
+        return _ONE_DIRECTION
+    center = points.mean(axis=0) / (1 if coreset.units is None else coreset.units)
+    return 0.0 if key is None else _ONE_PLACE * float(np.linalg.norm(center))
 
 
 def _fitted_to(model: RPHashModel, coreset: Coreset) -> RPHashModel:

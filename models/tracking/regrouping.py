@@ -14,17 +14,23 @@ from subflock.models.tracking.tracks import Tracks
 class Regrouping:
     """The first groups are the tracks, in their order; the others are new. None is renumbered.
 
-    Only the first `current` rows are the window's own.
+    The window's own rows come first, and then the memory's. Of those, the `latest` show how the
+    clusters lie now: the window's, and enough others to fill up a small one.
     """
 
     tracks: Tracks
     metric: Metric
     rows: Candidates
     labels: np.ndarray
+    ages: np.ndarray  # In windows.
+    is_usual: np.ndarray
+    is_young: np.ndarray  # Of each track: whether it was born, split or merged within a lifetime.
     current: int
+    latest: int
     parents: list[int] = field(default_factory=list)  # Of each new group: a track, or noise.
     # For each group that is gone, the group that took its rows, or noise.
     merged_into: dict[int, int] = field(default_factory=dict)
+    found: set[int] = field(default_factory=set)  # The new groups that were there all along.
 
     @property
     def size(self) -> int:
@@ -34,21 +40,31 @@ class Regrouping:
     def living(self) -> np.ndarray:
         return np.setdiff1d(np.arange(self.size), list(self.merged_into))
 
+    @property
+    def newcomers(self) -> np.ndarray:
+        """Of each group: whether it is a young track, or is being born."""
+        new = enumerate(self.parents, len(self.tracks))
+        is_born = [parent == NOISE and group not in self.found for group, parent in new]
+        return np.append(self.is_young, np.array(is_born, np.bool_))
+
     def is_new(self, group: int) -> bool:
         return group >= len(self.tracks)
 
     def members(self, group: int) -> np.ndarray:
-        return np.flatnonzero(self.labels == group)
+        """Among the latest rows."""
+        return np.flatnonzero(self.labels[: self.latest] == group)
 
     def centers(self) -> np.ndarray:
-        """The groups' means; for a track without rows, its last centre."""
-        means = self.metric.means(self.rows, self.labels, self.size)
-        empty = np.flatnonzero(totals(None, self.labels, self.size)[: len(self.tracks)] == 0)
+        """A new group's mean, and that of a track's latest rows; with none, its last centre."""
+        used = (np.arange(len(self.rows)) < self.latest) | (self.labels >= len(self.tracks))
+        means = self.metric.means(self.rows[used], self.labels[used], self.size)
+        empty = np.flatnonzero(totals(None, self.labels[used], self.size)[: len(self.tracks)] == 0)
         means[empty] = self.tracks.centers[empty]
         return means
 
-    def add(self, members: np.ndarray, parent: int = NOISE) -> None:
+    def add(self, members: np.ndarray, parent: int = NOISE, *, was_there: bool = False) -> None:
         self.labels[members] = self.size
+        self.found |= {self.size} if was_there else set()
         self.parents.append(parent)
 
     def split(self, group: int, beyond: np.ndarray) -> None:

@@ -40,7 +40,7 @@ class Renumbering:
         for new in sorted(id_ for id_ in living if id_ >= self.first_id and id_ not in ids):
             ids[new] = self.numbering.next_id
             self.numbering.next_id += 1
-        has_rows = model.rows.used > 0
+        has_rows = model.rows.read > 0
         self.numbering.version += has_rows and model.is_latest
         numbering = replace(self.numbering) if has_rows else known.numbering
         if model.is_latest and (living or has_rows):

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from subflock.models.rphash.model import RPHashModel
+from subflock.models.stream.windowing import NEVER
 
 
 @dataclass
@@ -17,6 +18,7 @@ class Tracks:
     radii: np.ndarray
     reaches: np.ndarray
     last_seen_at: np.ndarray  # The end of the last window in which it had rows.
+    born_at: np.ndarray  # Or split, or merged. Never, if it was there all along.
     masses: np.ndarray  # The candidates behind its centre, which fade with the half-life.
     windows: np.ndarray  # How many have had its rows.
     rates: np.ndarray  # Its usual rows in such a window,
@@ -27,6 +29,7 @@ class Tracks:
     @classmethod
     def newborn(cls, ids: np.ndarray, centers: np.ndarray, time: int) -> Self:
         given = {"ids": ids, "centers": centers, "last_seen_at": np.full(len(ids), time)}
+        given["born_at"] = np.full(len(ids), NEVER)
         blank = {field.name: np.zeros(len(ids)) for field in fields(cls)}
         return cls(**blank | given | {"surging": np.zeros(len(ids), np.bool_)})
 

@@ -125,6 +125,14 @@ COLUMNS = [
     ),
 ]
 WEIGHT_FIELD = Option("weight_field", "the field that holds each row's weight")
+TEXT = [
+    Option("text_field", "the field of text from which clusters get examples and keywords"),
+    Option(
+        "embed",
+        "makes each vector from --text_field: a Sentence Transformers model's name or folder",
+        binds=True,
+    ),
+]
 RPHASH = _binding(
     Option("clusters", "how many clusters, or auto", cluster_count, required=True),
     Option("variant", "paper is the method as published", default="adaptive", choices=VARIANTS),
@@ -147,8 +155,12 @@ TRACKING = [
     ),
     Option("max_keys", "how many keys may be live; rows of further ones are rejected", count, 1000),
     Option("labels", "a folder, a topic or - for each row's cluster as it arrives"),
+    Option("events", "a folder, a topic or - for the events alone, as one small line each"),
     Option("warm_start", "a saved model whose clusters and ids to start from"),
-    Option("outliers_of", "a saved model; only the rows that it calls outliers are clustered"),
+    Option(
+        "outliers_of",
+        "a saved model; only its outliers, and what is new among its rows, are clustered",
+    ),
 ]
 FILE_JOB = [
     OUTPUT,
@@ -269,6 +281,7 @@ JOBS = {
         [
             INPUT,
             *RPHASH,
+            *TEXT,
             Option("refine", "further passes of k-means over all the rows", count, 0),
             *FILE_JOB,
             NO_ASSIGN,
@@ -297,6 +310,7 @@ JOBS = {
                 "kafka://host:port/topic, pubsub://projects/P/subscriptions/S, - or files to replay",
             ),
             *RPHASH,
+            *TEXT,
             Option(
                 "output",
                 "a folder, a kafka:// or pubsub:// topic, or - to print each window",
@@ -310,7 +324,7 @@ JOBS = {
     ),
     "assign": Job(
         "label the rows of files or of a stream with a saved model",
-        [MODEL, INPUT, *FILE_JOB, *MESSAGES],
+        [MODEL, INPUT, *TEXT, *FILE_JOB, *MESSAGES],
     ),
     "show": Job(
         "print a saved model",

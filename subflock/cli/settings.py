@@ -16,6 +16,7 @@ from subflock.io.formats.saved_model import load_model
 from subflock.io.formats.writers import json_line
 from subflock.io.input import Input
 from subflock.io.lines import short_hash
+from subflock.models.errors import InputError
 from subflock.models.model import Model
 from subflock.models.p3c.settings import P3CSettings
 from subflock.models.rphash.model import RPHashModel
@@ -50,7 +51,14 @@ def message_format(options: Namespace) -> MessageFormat:
 
 
 def rphash_settings(options: Namespace) -> RPHashSettings:
-    return RPHashSettings(n_clusters=options.clusters, **_given(options, RPHashSettings))
+    if options.text_field and options.variant == "paper":
+        raise InputError(
+            "the paper variant keeps no rows, and so no text; leave out one of the two"
+        )
+    given = _given(options, RPHashSettings)
+    if options.embed:
+        given["metric"] = "cosine"
+    return RPHashSettings(n_clusters=options.clusters, **given)
 
 
 def file_job(
@@ -91,7 +99,9 @@ def stream_job(options: Namespace, source: str, model: Model | None) -> StreamJo
         decoder=Decoder(message_format(options), choice, columns, timed=not model),
         work=work,
         destinations=Destinations(
-            options.output, options.rejects, getattr(options, "labels", None)
+            options.output,
+            options.rejects,
+            *(getattr(options, name, None) for name in ("labels", "events")),
         ),
         bindings=_bindings(options, work) | {"source": absolute(source) if is_replay else source},
     )
@@ -113,7 +123,11 @@ def _stream_settings(options: Namespace) -> StreamSettings:
         rphash = replace(rphash, metric=metric, scale=rphash.scale or model.units is not None)
     tracking = TrackingSettings(half_life, warm_start, baseline)
     return StreamSettings(
-        rphash=rphash, windowing=windowing, tracking=tracking, max_keys=options.max_keys
+        rphash=rphash,
+        windowing=windowing,
+        tracking=tracking,
+        max_keys=options.max_keys,
+        is_keyed=bool(options.key_field),
     )
 
 

@@ -79,14 +79,35 @@ class WindowResult(NamedTuple):
             "events": list(model.events) if model else [],
         } | (model.verdict() | {"version": model.version} if model else {})
 
-    def news(self) -> str:
-        """The events in a line for people, if there are any."""
-        clusters = defaultdict(list)
-        for event in self.model.events if self.model else ():
-            clusters[event["type"]].append(str(event["cluster"]))
-        told = "; ".join(f"{kind}: {listed(ids)}" for kind, ids in clusters.items())
+    def event_lines(self) -> bytes:
+        """A line for each event, which says all that an alert needs."""
+        if not self.model:
+            return b""
+        sizes = dict(zip(self.model.ids.tolist(), self.model.sizes.tolist(), strict=True))
+        window = {"key": self.key, "start": iso_time(self.start), "end": iso_time(self.end)}
+        return b"".join(
+            json_line(
+                window
+                | event
+                | {"size": sizes.get(event["cluster"], 0), "initial": self.model.is_first}
+            )
+            for event in self.model.events
+        )
+
+    def news(self) -> list[str]:
+        """The events in lines for people: one for each that has text, and one for the others."""
+        if not self.model:
+            return []
+        told, clusters = [], defaultdict(list)
+        for event in self.model.events:
+            if event.get("examples") and not self.model.is_first:
+                about = f'{listed(event["keywords"])}, such as "{short(event["examples"][0], 100)}"'
+                told.append(f"{event['type']}: {event['cluster']}, about {about}")
+            else:
+                clusters[event["type"]].append(str(event["cluster"]))
+        others = "; ".join(f"{kind}: {listed(ids)}" for kind, ids in clusters.items())
         key = "" if self.key is None else f" {short(self.key)}"
-        return told and f"{iso_time(self.end)}{key} {told}"
+        return [f"{iso_time(self.end)}{key} {line}" for line in [others, *told] if line]
 
     @property
     def is_news(self) -> bool:
@@ -120,12 +141,12 @@ def messages(line: bytes, max_bytes: int) -> Iterator[tuple[str, bytes]]:
     A window that is too long goes in several parts, each with some of its clusters.
     """
     fields, line = orjson.loads(line), line.rstrip()
-    is_window = "start" in fields
-    key = (
-        f"{fields['key'] or ''}/{fields['start']}"
-        if is_window
-        else f"{fields.get('file')}/{fields.get('row')}"
-    )
+    is_window = "clusters" in fields
+    if "start" in fields:
+        event = [] if is_window else [fields["type"], str(fields["cluster"])]
+        key = "/".join([fields["key"] or "", fields["start"], *event])
+    else:
+        key = f"{fields.get('file')}/{fields.get('row')}"
     if len(line) <= max_bytes:
         yield key, line
         return

@@ -21,7 +21,8 @@ MODEL_FILES = r"model\.avro|clusters\.json"
 FILE_SHARD = r"(assignments|rejects)-\d{5}-of-(\d{5})\.(parquet|avro|csv|jsonl)"
 # A local stream numbers its files. A runner names them by window, or by 20 random digits.
 STREAM_FILE = (
-    r"(windows|rejects|late|assignments)-(?:(?P<sequence>0\d{9})(-\d+)?|\d{20}|\d{8}T[\d.]+Z[-0-9a-f]*)"
+    r"(windows|events|rejects|late|assignments)-"
+    r"(?:(?P<sequence>0\d{9})(-\d+)?|\d{20}|\d{8}T[\d.]+Z[-0-9a-f]*)"
     r"\.(parquet|avro|csv|jsonl)|model-.*-[0-9a-f]{12}\.avro"
 )
 STREAM_NAMES = f"{MODEL_FILES}|{STREAM_FILE}"

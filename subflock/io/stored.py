@@ -21,11 +21,12 @@ _IDS = Codec(
 )
 BLOCK = record(
     Block,
-    plain("values weights file rows times keys typical beyond_limits")
+    plain("values weights file rows times keys typical beyond_limits texts")
     | {"columns": COLUMNS, "ids": optional(_IDS), "extras": optional(TABLE)},
 )
 LAYOUT = record(
     Layout,
     plain("features id_field whole_ids weight_field time_field time_unit key_field")
+    | plain("text_field embed")
     | plain("kept typical left_out decimal_comma is_mark_open expects_few_gaps ignored"),
 )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import fasteners
+import numpy as np
 import orjson
 
 from subflock.io.formats.files import is_local
@@ -107,7 +108,7 @@ def restore_windows(windows: LocalWindows, state: dict[str, Any]) -> None:
     windows.summaries.by_start = _OPEN_WINDOWS.decode(state["summaries"])
     step = windows.summaries.step
     for window in state.get("open", ()):  # Format 1 kept an open window as its candidates.
-        candidates = CANDIDATES.decode({"homes": None} | window["candidates"])
+        candidates = CANDIDATES.decode({"homes": None, "texts": None} | window["candidates"])
         step.add_candidates(summary := step.empty(candidates.points.shape[1]), candidates)
         group = ColumnGroup(COLUMNS.decode(window["columns"]), summary, window["rows"])
         windows.summaries.add(window["start"], window["key"], PassAccumulator([group]))
@@ -123,12 +124,16 @@ def _migrated(_: str, version: int, datum: dict[str, Any]) -> dict[str, Any]:
     if state["layout"]:
         guesses = {"decimal_comma": False, "is_mark_open": True, "expects_few_gaps": False}
         state["layout"] = {"kept": {}, "ignored": None} | guesses | state["layout"]
+        state["layout"] |= {"text_field": None, "embed": None}
+    state["settings"]["embed"] = None
     windows = state["windows"]
     clocks = windows["clock"]["partitions"] if windows else {}
     if windows:
         time, saved = windows["clock"]["time"], io.BytesIO(windows["trackers"])
         reached = max([time, *(clock["time"] for clock in clocks.values())])
         trackers = read_file(saved, "the checkpoint", ["trackers"], lambda *read: tree_of(read[2]))
+        for _, tracker in trackers["trackers"]:
+            _migrate_tracker(tracker, has_baseline=bool(state["settings"]["model"]))
         windows |= {"trackers": trackers, "keys": [], "summaries": []}
         windows["clock"] = {"time": time, "reached": reached, "recent": {}}
     if state["settings"]["source"] != "-" and is_local(state["settings"]["source"]):
@@ -143,3 +148,14 @@ def _migrated(_: str, version: int, datum: dict[str, Any]) -> dict[str, Any]:
     if state["settings"]["model"]:
         del state["settings"]["model"]
     return state | {"run": UNNAMED_RUN}
+
+
+def _migrate_tracker(tracker: dict[str, Any], *, has_baseline: bool) -> None:
+    """Format 1 kept the noise apart from the clusters' rows, and ranked it by age alone."""
+    owned, noise = tracker["memory"], tracker["strays"]
+    noise["ranks"] = -noise["times"] / tracker["half_life"]
+    order = np.argsort(np.append(owned["ranks"], noise["ranks"]), kind="stable")
+    memory = {name: np.concatenate([owned[name], noise[name]])[order] for name in owned}
+    memory |= {"texts": np.full(len(order), None), "is_usual": np.zeros(len(order), np.bool_)}
+    tracker["tracks"]["born_at"] = np.full(len(tracker["tracks"]["ids"]), NEVER)
+    tracker |= {"memory": memory, "has_baseline": has_baseline, "searched_at": NEVER}

@@ -144,7 +144,8 @@ class LocalStream:
         self.outbox = Outbox(job, state.get("output", {}))
         self._sender = Sender(job, self._run, self.outbox.sequence)
         if state.get("layout"):
-            self._decoder.layout = LAYOUT.decode(state["layout"])
+            text_field = self._decoder.choice.text_field  # It may be given or withdrawn.
+            self._decoder.layout = replace(LAYOUT.decode(state["layout"]), text_field=text_field)
         if self._windows and state:
             restore_windows(self._windows, state["windows"])
         self._send(state.get("outbox", {}))

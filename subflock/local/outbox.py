@@ -105,8 +105,10 @@ class Outbox:
             self._latest[result.key] = result
         if result.is_news:
             self.windows += 1
-            if news := result.news():
+            for news in result.news():
                 _log.info(news)
+            if self._job.destinations.events and (events := result.event_lines()):
+                self._lines["events"].append(events)
             self._lines["windows"].append(json_line(result.describe()))
 
     def take(self) -> dict[str, bytes]:

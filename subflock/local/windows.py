@@ -88,7 +88,7 @@ class LocalWindows:
     def _add(self, block: Block, time: int) -> Iterator[Outcome]:
         block, rejects = block.screened(directional=self._step.directional)
         if baseline := self._settings.tracking.baseline:
-            block, refused, usual = baseline.outliers(block)
+            block, refused, usual = baseline.outliers(block, keeps_usual=self._settings.keeps_usual)
             rejects += refused
             self.unplaced += RowCounts(skipped=usual)
             self.skipped += usual
@@ -96,8 +96,8 @@ class LocalWindows:
             if not self.key_limit.admits(key, int(rows.times.min()) if time == NEVER else time):  # type: ignore[union-attr]
                 rejects += [rows.reject(row, self.key_limit.reason) for row in range(len(rows))]
                 continue
-            if self._labels:
-                yield live_labels(self.trackers.latest(key), rows)
+            if self._labels and (labels := live_labels(self.trackers.latest(key), rows)).block:
+                yield labels
             for start, members in self._windowing.split(rows):
                 if time >= self._windowing.deadline(start) or start in self.closed_early:
                     rejects += self._windowing.late_rows(start, members)
@@ -182,17 +182,17 @@ class LocalWindows:
                     if is_believed
                     else self.trackers.describe(key, coreset)
                 )
-                yield self._result(key, start, model.without_coreset(), coreset.rows)
+                yield self._result(key, start, model.without_coreset())
         yield from self._silences(end) if is_believed else ()
 
     def _silences(self, until: int) -> Iterator[WindowResult]:
         for key, end, model in self.trackers.pass_time(until, self._windowing.slide):
             yield WindowResult(key, end - self._windowing.window, end, RowCounts(), model)
 
-    def _result(
-        self, key: Key, start: int, model: RPHashModel | None, used: int = 0
-    ) -> WindowResult:
-        rows, self.unplaced = RowCounts(used) + self.unplaced, RowCounts()
+    def _result(self, key: Key, start: int, model: RPHashModel | None) -> WindowResult:
+        own = model.rows if model else RowCounts()
+        rows, self.unplaced = own + self.unplaced, RowCounts()
+        self.skipped += own.skipped
         if rows.rejected + rows.late > rows.used + rows.skipped:
             words = (
                 "most rows were rejected or late by the window at %s: %d rejected, %d late, %d used"

@@ -131,7 +131,7 @@ def test_a_digit_that_was_held_out_is_born():
 
 def test_endless_noise_makes_no_cluster_and_no_growth():
     trackers, sizes = KeyedTrackers(SETTINGS), []
-    for at, (rows, _) in enumerate(scene([[1]] * 40, rows=300, noise=1)):
+    for at, (rows, _) in enumerate(scene([[1]] * 24, rows=1000, width=12, noise=1)):
         assert not len(trackers.update(None, coreset_of(rows), at * MINUTE, (at + 1) * MINUTE).ids)
         sizes.append(len(dumps(STORED, trackers)))
     assert sizes[-1] <= 1.01 * sizes[10]

@@ -14,37 +14,26 @@ _WINDOW_WIDTHS = (2, 3, 5, 8, 12, 18, 27, 40)
 class Valley(NamedTuple):
     significance: float  # In standard deviations.
     depth: float  # 1 if it is empty, and 0 if it is as full as the lower of its two peaks.
-    level: float
-
-
-def best_valley(heights: np.ndarray, depth: float, low: float, high: float) -> Valley:
-    """The most significant valley between these levels that is at least this deep."""
-    ordered = frozen(np.sort(heights).astype(np.float64))
-    return Valley(*_best_valley(ordered, depth, float(low), float(high)))
 
 
 def valley_between(lower: np.ndarray, upper: np.ndarray, depth: float) -> Valley:
-    """The best valley that leaves three quarters of each group's heights on its own side."""
+    """The most significant one of this depth that leaves three quarters of each group on its side."""
     low, high = np.sort(lower)[len(lower) * 3 // 4], np.sort(upper)[len(upper) // 4]
-    return best_valley(np.concatenate([lower, upper]), depth, low, high)
+    heights = frozen(np.sort(np.append(lower, upper)).astype(np.float64))
+    return Valley(*_best_valley(heights, depth, float(low), float(high)))
 
 
 @kernel
-def g_test_z(many: float, few: float, share: float) -> float:
-    """How far, in standard deviations, `many` is above its `share` of the two counts (a G-test)."""
-    total = many + few
-    if many <= share * total:
-        return 0.0
-    rest = few * np.log(few / (total * (1 - share))) if few else 0.0
-    return np.sqrt(2 * max(0.0, many * np.log(many / (total * share)) + rest))
+def _g_test_z(many: float, few: float) -> float:
+    """How far, in standard deviations, the greater of two counts is above their mean (a G-test)."""
+    mean = (many + few) / 2
+    return np.sqrt(2 * max(0.0, many * np.log(many / mean) + few * np.log(max(few, 1) / mean)))
 
 
 @kernel
-def _best_valley(
-    heights: np.ndarray, depth: float, low: float, high: float
-) -> tuple[float, float, float]:
+def _best_valley(heights: np.ndarray, depth: float, low: float, high: float) -> tuple[float, float]:
     """Slides windows of several widths along a histogram of the sorted heights."""
-    best = (0.0, 0.0, 0.0)
+    best = (0.0, 0.0)
     spare = min(2, len(heights) // 8)  # A stray row or two must not stretch the bins.
     if not len(heights) or not heights[-1 - spare] > heights[spare]:
         return best
@@ -66,6 +55,6 @@ def _best_valley(
             floor = below[start + width] - below[start]
             level = origin + (start + width / 2) * step
             is_valley = low < level < high and peak > 0 and floor <= (1 - depth) * peak
-            if is_valley and g_test_z(peak, floor, 0.5) >= best[0]:
-                best = (g_test_z(peak, floor, 0.5), 1 - floor / peak, level)
+            if is_valley and _g_test_z(peak, floor) >= best[0]:
+                best = (_g_test_z(peak, floor), 1 - floor / peak)
     return best

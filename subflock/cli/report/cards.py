@@ -28,6 +28,8 @@ class Card:
     id: int
     size: int
     key: str | None
+    keywords: list[str] = field(default_factory=list)
+    examples: list[str] = field(default_factory=list)
     measures: str = ""
     clauses: list[Clause] = field(default_factory=list)
     asides: list[Clause] = field(default_factory=list)  # About columns that were not clustered.
@@ -56,7 +58,9 @@ def cards(
         card = Card(cluster["id"], cluster["size"], cluster.get("key"))
         ranges = _state_rule(card, cluster) if "rule" in cluster else _state_traits(card, cluster)
         intervals = [Interval(places[name], *ranges[name]) for name in ranges if name in places]
-        if isinstance(model, RPHashModel):
+        if cluster.get("examples"):
+            card.keywords, card.examples = cluster["keywords"], cluster["examples"]
+        elif isinstance(model, RPHashModel):
             card.typical = _typical_rows(model, cluster, sample, intervals, by_id=is_stream)
             if len(card.typical) < 2 and is_positional(model.columns):
                 card.clauses = _odd_columns(model, card.id)

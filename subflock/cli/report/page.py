@@ -62,7 +62,9 @@ def _facts(folder: ResultFolder) -> dict[str, Any]:
     clusters = [cluster for line in timelines.values() for cluster in line.clusters.values()]
     clusters = clusters if timelines else model.clusters()
     shown = largest(clusters)
-    if description.get("inputs") and clusters:
+    has_topics = any(cluster.get("examples") for cluster in shown)
+    # Text would have to be embedded again, and a stream's topics bring their own examples.
+    if description.get("inputs") and clusters and not (model.embed or (timelines and has_topics)):
         try:
             ids = {str(id_) for cluster in shown if timelines for id_ in cluster["typical"]}
             sample = read_sample(model, description, ids)
@@ -74,6 +76,7 @@ def _facts(folder: ResultFolder) -> dict[str, Any]:
         "name": _name(folder),
         "method": "P3C+" if isinstance(model, P3CModel) else "streamingRPHash",
         "model": model,
+        "has_topics": has_topics,
         "inputs": [PurePosixPath(path).name for path in description.get("inputs", [])],
         "rows": rows or description["rows"],
         "reasons": description["reasons"] if "reasons" in description else read_reasons(folder),

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from subflock.cli.report.history import Timeline
 from subflock.cli.report.style import GREY, INK, colour, count_rows_on, picture
+from subflock.wording import short
 
 _LANES = 24
 _STEPS = 600
@@ -33,11 +34,16 @@ def timeline(windows: Timeline) -> Figure:
         )
     _mark_events(lanes, windows, clusters)
     lanes.set(ylim=(max(1, len(clusters)) - 0.4, -0.6), ylabel="cluster")
-    lanes.set_yticks(range(len(clusters)), map(str, clusters))
+    lanes.set_yticks(range(len(clusters)), [_name(windows, cluster) for cluster in clusters])
     lanes.xaxis.set(
         major_locator=(dates := AutoDateLocator()), major_formatter=ConciseDateFormatter(dates)
     )
     return figure
+
+
+def _name(windows: Timeline, cluster: int) -> str:
+    keywords = windows.clusters.get(cluster, {}).get("keywords", [])
+    return f"{short(', '.join(keywords[:2]))} {cluster}".strip()
 
 
 def _most_notable(windows: Timeline) -> list[int]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,14 @@ from subflock.io.columns.kept import kept_type
 from subflock.io.columns.kinds import Kind
 from subflock.io.columns.layout import Layout
 from subflock.io.columns.numbers import decimal_mark
+from subflock.io.columns.texts import as_texts, embedding_width
 from subflock.io.columns.times import TIME_UNITS
 from subflock.io.columns.values import flattened, spells_integers
 from subflock.io.columns.vectors import vectors
 from subflock.io.formats.base import MIXED, Chunk
 from subflock.models.block import MAX_WIDTH, Block, Reject, check_width
 from subflock.models.errors import InputError, require_choice
-from subflock.models.model import Model
+from subflock.models.model import Model, embedding_name, encoder_of
 
 MISSING_POLICIES = ("auto", "reject", "keep")
 DECIMAL_MARKS = {"auto": None, "point": ".", "comma": ","}
@@ -44,6 +46,8 @@ class ColumnChoice:
     time_unit: str = "s"
     key_field: str | None = None
     decimal_mark: str = "auto"
+    text_field: str | None = None
+    embed: str | None = None
     gaps_are_harmless: bool = False  # Then "auto" keeps a table's incomplete rows, however few.
     watched: Sequence[str] = ()  # Read besides a model's own columns, if the rows have them.
 
@@ -53,6 +57,10 @@ class ColumnChoice:
         require_choice("time_unit", self.time_unit, TIME_UNITS)
         if self.columns and self.vector_field:
             raise InputError("give either columns or vector_field, not both")
+        if self.embed and not self.text_field:
+            raise InputError("--embed needs --text_field, the field that holds the text")
+        if self.embed and (self.columns or self.vector_field):
+            raise InputError("--embed makes the vector, so leave out --columns and --vector_field")
         if any(isinstance(names, str) for names in (self.columns, self.exclude, self.keep_columns)):
             raise InputError("columns are given as a list of names, not as one string")
 
@@ -64,6 +72,8 @@ class ColumnChoice:
         ]
 
     def for_model(self, model: Model) -> "ColumnChoice":
+        if self.embed and model.embed and Path(self.embed).name != Path(model.embed).name:
+            raise InputError(f"the model was fitted with --embed {model.embed}; give that one")
         return replace(self, gaps_are_harmless=model.takes_gaps, watched=model.watched_columns)
 
 
@@ -101,6 +111,7 @@ def choose_layout(
         "weight_field": choice.weight_field,
         "time_field": choice.time_field or (classifier.time_field() if timed else None),
         "key_field": choice.key_field,
+        "text_field": choice.text_field,
     }
     left_out = {
         classifier.existing(name): f"the {role.removesuffix('_field')}"
@@ -108,32 +119,22 @@ def choose_layout(
         if name
     }
     left_out |= dict.fromkeys(classifier.matching(choice.exclude), "excluded")
-    named = classifier.matching(choice.columns) or (
-        [classifier.existing(choice.vector_field)] if choice.vector_field else []
-    )
-    used = [name for name in named if left_out.get(name) != "excluded"] or classifier.holding(
-        model_columns
-    )
-    if used and not named:
-        used += [name for name in choice.watched if name in columns]
-    is_chosen = not used
-    if used:
-        left_out = dict.fromkeys(columns, "not asked for") | left_out
+    if choice.text_field:
+        as_texts(columns[choice.text_field])  # Raises unless it is text.
+    is_chosen = False
+    if choice.embed:
+        features: dict[str, int | None] = {
+            embedding_name(choice.embed): embedding_width(choice.embed)
+        }
+        left_out = dict.fromkeys(columns, "not the text") | left_out
+        del left_out[choice.text_field or ""]
     else:
-        left_out = classifier.reasons_to_leave_out({**(unsuited or {}), **left_out})
-        used = [name for name in columns if name not in left_out]
-    for name in used:
-        left_out.pop(name, None)
-    if not used:
-        found = ", ".join(f"{name} ({reason})" for name, reason in list(left_out.items())[:8])
-        raise InputError(f"no column holds numbers to cluster: {found}. Name some with --columns")
-    features = {
-        name: classifier.width(name, is_vector=bool(choice.vector_field) and name in named)
-        for name in used
-    }
+        features, left_out, is_chosen = _features(
+            classifier, choice, model_columns, left_out, unsuited or {}
+        )
     scalars = {name: columns[name] for name, width in features.items() if width is None}
     if (total := sum(width or 1 for width in features.values())) > MAX_WIDTH:
-        is_sparse = len(used) == 1 and vectors(columns[used[0]]).counts is not None
+        is_sparse = len(features) == 1 and vectors(columns[next(iter(features))]).counts is not None
         check_width(total, sparse=is_sparse)
     whole_ids = (
         sample.untyped
@@ -157,6 +158,7 @@ def choose_layout(
         **roles,
         whole_ids=whole_ids,
         time_unit=choice.time_unit,
+        embed=choice.embed,
         left_out=left_out,
         decimal_comma=decimal_comma,
         is_mark_open=not (mark or is_whole),
@@ -168,6 +170,45 @@ def choose_layout(
     if choice.missing == "auto" and not (choice.gaps_are_harmless or has_common_gaps(values, 1)):
         return replace(layout, expects_few_gaps=not is_whole)
     return layout.keeping_gaps(values)
+
+
+def _features(
+    classifier: ColumnClassifier,
+    choice: ColumnChoice,
+    model_columns: tuple[str, ...],
+    left_out: dict[str, str],
+    unsuited: Mapping[str, str],
+) -> tuple[dict[str, int | None], dict[str, str], bool]:
+    """The columns to use with their widths, the reasons for the others, and whether we chose."""
+    named = classifier.matching(choice.columns) or (
+        [classifier.existing(choice.vector_field)] if choice.vector_field else []
+    )
+    encoder = encoder_of(model_columns)
+    if encoder and not named and Kind.VECTOR not in classifier.kinds.values():
+        raise InputError(f"the model was fitted on text; give --text_field, and --embed {encoder}")
+    used = [name for name in named if left_out.get(name) != "excluded"] or classifier.holding(
+        model_columns
+    )
+    if used and not named:
+        used += [name for name in choice.watched if name in classifier.columns]
+    if is_chosen := not used:
+        left_out = classifier.reasons_to_leave_out({**unsuited, **left_out})
+        used = [name for name in classifier.columns if name not in left_out]
+    else:
+        left_out = dict.fromkeys(classifier.columns, "not asked for") | left_out
+    for name in used:
+        left_out.pop(name, None)
+    if not used:
+        found = ", ".join(f"{name} ({reason})" for name, reason in list(left_out.items())[:8])
+        raise InputError(
+            f"no column holds numbers to cluster: {found}. Name some with --columns, or cluster "
+            "text with --text_field and --embed"
+        )
+    features = {
+        name: classifier.width(name, is_vector=bool(choice.vector_field) and name in named)
+        for name in used
+    }
+    return features, left_out, is_chosen
 
 
 def has_common_gaps(values: np.ndarray, fewest: int = _FEWEST_GAPS_THAT_REFUTE) -> bool:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from subflock.io.columns.kept import as_kept
 from subflock.io.columns.numbers import decimal_mark, numbers
+from subflock.io.columns.texts import as_texts, embedded
 from subflock.io.columns.times import times
 from subflock.io.columns.values import (
     Faults,
@@ -36,6 +37,8 @@ class Layout:
     time_field: str | None = None
     time_unit: str = "s"
     key_field: str | None = None
+    text_field: str | None = None
+    embed: str | None = None  # The encoder that makes the one feature from the text.
     kept: dict[str, str | None] = field(default_factory=dict)  # Copied out, as these types.
     typical: np.ndarray | None = None  # Set if rows with gaps are kept.
     left_out: dict[str, str] = field(default_factory=dict)  # With the reasons.
@@ -65,9 +68,9 @@ class Layout:
 
     @cached_property
     def wanted(self) -> Wanted:
-        roles = (self.id_field, self.weight_field, self.time_field, self.key_field, *self.kept)
-        texts = dict.fromkeys(name for name in roles if name is not None)
-        others = [name for name, width in self.features.items() if width]
+        roles = (self.id_field, self.weight_field, self.time_field, self.key_field, self.text_field)
+        texts = dict.fromkeys(name for name in (*roles, *self.kept) if name is not None)
+        others = [name for name, width in self.features.items() if width and not self.embed]
         numbers = [name for name in self.scalars if name not in texts]
         return Wanted(
             numbers, list(dict.fromkeys([*others, *texts])), self.decimal_comma, self.ignored
@@ -79,6 +82,8 @@ class Layout:
             name if width is None else f"{name or 'vectors'} ({width} values)"
             for name, width in self.features.items()
         ]
+        if self.embed:
+            used = [f"{self.text_field}, embedded by {self.embed} ({len(self.columns)} values)"]
         lines = [f"Using {listed(used)}."]
         if groups := [
             f"{listed(names)} ({why})" for why, names in by_reason(self.left_out).items()
@@ -132,7 +137,9 @@ class Layout:
                 else numbers(column, decimal_comma=decimal_comma),
             )
 
-        if len(table) and len(self.scalars) == len(self.features) and are_typed:
+        if self.embed and self.text_field:
+            values = noting(self.text_field, embedded(whole(table[self.text_field]), self.embed))
+        elif len(table) and len(self.scalars) == len(self.features) and are_typed:
             values = _transposed(scalars)
         else:
             parts = [read(name, width) for name, width in self.features.items()]
@@ -150,6 +157,7 @@ class Layout:
             keys=noting(self.key_field, keys(whole(table[self.key_field])))
             if self.key_field
             else None,
+            texts=as_texts(whole(table[self.text_field])) if self.text_field else None,
             extras=self._extras(table, decimal_comma),
             typical=self.typical,
         )
