@@ -89,6 +89,49 @@ def test_sparse_and_dense_rows_give_the_same_model(options):
         np.testing.assert_allclose(estimator.transform(asked), theirs.transform(dense), rtol=1e-5)
 
 
+def categories_beside(column):
+    """One-hot rows of four kinds, each with a little noise, and this last column."""
+    rng, kinds = np.random.default_rng(0), np.arange(len(column)) % 4
+    noise = np.eye(50)[rng.integers(50, size=len(kinds))]
+    return np.c_[np.tile(np.eye(4)[kinds], 6), noise, column], kinds
+
+
+@pytest.mark.parametrize(
+    ("offset", "jitter", "options"),
+    [
+        (1.7e9, 0, {}),
+        (-1.7e9, 0.3, {}),
+        (1.7e18, 0, {"refine": 1}),
+        (1.7e9, 0.3, {"scale": True}),
+        (1.7e9, 0, {"metric": "cosine"}),
+    ],
+)
+def test_a_column_with_a_large_offset_does_not_drown_the_others(offset, jitter, options):
+    dense, kinds = categories_beside(offset + jitter * np.random.default_rng(1).normal(size=2000))
+    rows = sparse.csr_array(dense)
+    estimator = fit(rows, 4, **options)
+    assert same_partition(kinds, estimator.labels_)
+    assert estimator.inertia_ == pytest.approx(fit(dense, 4, **options).inertia_, rel=1e-3, abs=0)
+    for some in (slice(None), slice(1), slice(2)):
+        assert np.array_equal(estimator.predict(rows[some]), estimator.labels_[some])
+        expected = estimator.transform(dense[some])
+        np.testing.assert_allclose(estimator.transform(rows[some]), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("share", [0.2, 0.8])
+def test_a_large_offset_that_only_some_rows_have_is_refused(share):
+    dense, _ = categories_beside(1.7e9 * (np.random.default_rng(1).random(2000) < share))
+    with pytest.raises(InputError, match="column 74 has a large offset"):
+        fit(sparse.csr_array(dense), 8)
+
+
+@pytest.mark.filterwarnings("ignore:x74 will decide")
+def test_large_values_that_vary_widely_are_not_refused():
+    rng = np.random.default_rng(1)
+    dense, _ = categories_beside(rng.uniform(1e9, 2e9, 2000) * (rng.random(2000) < 0.4))
+    assert fit(sparse.csr_array(dense)).inertia_ < 1.1 * fit(dense).inertia_
+
+
 def test_weights_decide_which_rows_are_sampled():
     rows, topics = documents(100_000, 5000, 3)
     weights = np.where(topics == 0, 1.0, 1e-9)

@@ -6,7 +6,7 @@ from subflock.models.kernels.compiling import frozen, kernel
 from subflock.models.kernels.normalization import Normalization
 from subflock.models.kernels.panels import PANEL, TILE, multiply_tile, pack
 from subflock.models.kernels.rows import squared_lengths
-from subflock.models.kernels.sparse import Matrix, measured, with_values
+from subflock.models.kernels.sparse import Matrix, centered, measured, with_values
 from subflock.models.kernels.threads import in_parallel, serial_blas
 
 # Normalized values are clipped here, so that a sum of their squares still fits float32.
@@ -201,9 +201,11 @@ def squared_distances_to_all(
     """From each row to every centre, in the normalization's coordinates."""
     origin, scale = normalization.origin, normalization.scale
     if isinstance(rows, np.ndarray):
-        points, targets = (rows - origin) * scale, (centers - origin) * scale
-    else:  # Another origin would fill in the zeros.
-        points, targets = with_values(rows, rows.data * scale[rows.indices]), centers * scale
+        points = (rows - origin) * scale
+    else:  # The normalization's origin could fill in the zeros.
+        rows, origin = centered(rows, scale)
+        points = with_values(rows, rows.data * scale[rows.indices])
+    targets = (centers - origin) * scale
     with serial_blas():
         out = points @ (-2 * targets.T)
     out += (lengths := squared_lengths(points)[:, None])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from subflock.models.kernels.compiling import frozen, kernel
-from subflock.models.kernels.sparse import Matrix, group_sums
+from subflock.models.kernels.sparse import Matrix, centered, group_sums
 from subflock.models.kernels.threads import in_parallel
 
 
@@ -53,7 +53,11 @@ def group_means(
     totals = np.bincount(labels, weights, count).astype(np.float64)
     if not isinstance(rows, np.ndarray):
         shares = weights / np.where(totals, totals, 1)[labels]
-        return group_sums(rows, shares, labels, count).toarray(), totals
+        rows, origin = centered(rows)
+        means = group_sums(rows, shares, labels, count).toarray()
+        shifted = np.flatnonzero(origin)
+        means[np.ix_(totals > 0, shifted)] += origin[shifted]
+        return means, totals
     means = np.zeros((count, rows.shape[1]))
     arguments = (frozen(rows), frozen(weights), *group_by(labels, count), means)
     in_parallel(_average_groups, len(rows), 32 * rows.shape[1], *arguments)

@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 
 Matrix: TypeAlias = "np.ndarray | csr_array"
 
+_ROWS_LOOKED_AT = 31  # An origin need only be roughly right, so a few rows will do.
+# An offset of this many times the rows' spread leaves a squared distance six of its digits.
+_LARGE_OFFSET = 1e5
+
 
 def is_sparse(rows: Any) -> bool:
     """Whether this is any of scipy's sparse arrays or matrices."""
@@ -56,6 +60,27 @@ def stacked(parts: Sequence[Matrix]) -> Matrix:
     from scipy.sparse import vstack
 
     return vstack([csr(part) for part in parts], format="csr")
+
+
+def centered(rows: "csr_array", scale: np.ndarray | float = 1.0) -> tuple["csr_array", np.ndarray]:
+    """The rows less an origin, and that origin: the median where it is a large offset, else zero.
+
+    Products of such values would drown the differences between rows. Only a column that most rows
+    have can have a median, so few zeros are filled in.
+    """
+    origin, some = np.zeros(rows.shape[1]), rows[:: 1 + rows.shape[0] // _ROWS_LOOKED_AT]
+    columns, counts = np.unique(some.indices, return_counts=True)
+    if not len(common := columns[2 * counts > some.shape[0]]):
+        return rows, origin
+    scale, values = np.broadcast_to(scale, origin.shape), some[:, common].toarray()
+    medians = np.sort(values, axis=0)[len(values) // 2].astype(np.float64)
+    others = with_values(some, some.data * scale[some.indices] * ~np.isin(some.indices, common))
+    squares = np.square((values - medians) * scale[common]).sum(axis=1) + (others**2).sum(axis=1)
+    is_large = np.abs(medians * scale[common]) > _LARGE_OFFSET * np.sqrt(np.median(squares))
+    if not is_large.any():
+        return rows, origin
+    origin[common] = medians * is_large
+    return rows - csr(np.ones((rows.shape[0], 1))) @ csr(origin[None]), origin
 
 
 def in_used_columns(rows: "csr_array", scale: np.ndarray) -> tuple["csr_array", np.ndarray]:
@@ -133,6 +158,8 @@ def measured(
     rows: "csr_array", centers: np.ndarray, scale: np.ndarray, places: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's centre, which by default is the nearest, and its squared distance from it."""
+    rows, origin = centered(rows, scale)
+    centers = centers - origin if origin.any() else centers
     rows, used = in_used_columns(rows, scale)
     # A column's values in all the centres lie together, so each stored value costs one look-up.
     table = np.ascontiguousarray(centers.T[used])

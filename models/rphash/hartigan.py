@@ -7,12 +7,17 @@ the row out of its cluster before it compares, and a move costs only the row's s
 
 import numpy as np
 
+from subflock.models.errors import InputError
 from subflock.models.kernels.compiling import kernel
+from subflock.models.kernels.groups import group_means
+from subflock.models.kernels.rows import squared_lengths
 from subflock.models.kernels.sparse import (
     Matrix,
     arrays_of,
+    centered,
     group_sums,
     in_used_columns,
+    measured,
     multiply_row,
 )
 from subflock.models.rphash.candidates import Candidates
@@ -30,6 +35,9 @@ _SWEEPS, _SETTLED = 6, 0.01  # A sweep that moves a smaller share of the rows is
 # A row stays if the rest of its cluster has less than this share of the weight, which is rounding.
 _LEAST_REST = 1e-9
 _UNPLACED = -1
+# A squared distance below this share of a row's squared length is mostly rounding. The fit is
+# refused if that is so for rows of this share of the weight.
+_ROUNDING, _MOST_DROWNED = 1e-13, 0.01
 
 
 def sparse_kmeans(
@@ -37,21 +45,48 @@ def sparse_kmeans(
 ) -> np.ndarray:
     """Each candidate's label. The candidates must be distinct."""
     scale, weights = metric.normalization.scale, candidates.weights / candidates.weights.max()
+    rows, origin = centered(candidates.points, scale)
+    # Directions with a large offset are so close together that the sphere is flat among them.
+    spherical = metric.spherical and not origin.any()
     # A priority sample, in which the rows that weigh little stand for those left out.
     priorities = np.append(rng.random(len(weights)) / weights, np.inf)
     order = np.argsort(priorities)[: 1 + max(_PROJECTED_ROWS, _PROJECTED_A_CLUSTER * count)]
     some = order[:-1]
-    few = in_used_columns(candidates.points[some], scale)[0]
+    few = in_used_columns(rows[some], scale)[0]
     represented = np.maximum(weights[some], 1 / priorities[order[-1]])
 
     projected = Candidates.of_rows(folded(few, _FOLD, rng), represented)
     surplus = max(count, min(_SURPLUS * count, _MOST_TO_MERGE))
-    parts = kmeans(projected, surplus, rng, spherical=metric.spherical)
-    parts = _settled(few, represented, parts, metric.spherical)
+    parts = kmeans(projected, surplus, rng, spherical=spherical)
+    parts = _settled(few, represented, parts, spherical)
 
     labels = np.full(len(weights), _UNPLACED)
     labels[some] = _merged(few, represented, parts, count)
-    return _settled(in_used_columns(candidates.points, scale)[0], weights, labels, metric.spherical)
+    rows, used = in_used_columns(rows, scale)
+    labels = _settled(rows, weights, labels, spherical)
+    _require_precision(rows, used, weights, labels)
+    return labels
+
+
+def _require_precision(
+    rows: Matrix, columns: np.ndarray, weights: np.ndarray, labels: np.ndarray
+) -> None:
+    """One origin cannot serve both the rows that have a large offset and those that lack it."""
+    rounding, sizes = _ROUNDING * squared_lengths(rows), np.abs(arrays_of(rows)[0])
+    # Rows that are all but equal are no fault, so the rounding must also pass the smaller values.
+    sizes = sizes[sizes > 0]
+    if rounding.max() <= sizes.min(initial=np.inf) ** 2:
+        return
+    is_long = rounding > np.quantile(sizes, 0.1) ** 2
+    means = group_means(rows, weights, labels, labels.max() + 1)[0]
+    squared = measured(rows, means, np.ones(len(columns)), labels)[1]
+    drowned = np.flatnonzero(is_long & (squared < rounding) & (np.bincount(labels)[labels] > 1))
+    if weights[drowned].sum() > _MOST_DROWNED * weights.sum():
+        raise InputError(
+            f"column {columns[abs(rows[drowned]).sum(axis=0).argmax()]} has a large offset in only "
+            "some rows, and sparse arithmetic loses the differences between rows; "
+            "subtract the offset from those that have it"
+        )
 
 
 def _settled(rows: Matrix, weights: np.ndarray, labels: np.ndarray, spherical: bool) -> np.ndarray:

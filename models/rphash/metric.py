@@ -29,7 +29,7 @@ class Metric:
 
     @classmethod
     def around(cls, points: Matrix, units: np.ndarray | None, *, spherical: bool) -> "Metric":
-        if not isinstance(points, np.ndarray):  # They are measured in float64, from zero.
+        if not isinstance(points, np.ndarray):  # They are measured in float64, and centred there.
             scale = np.ones(points.shape[1]) if units is None else 1 / units
             return cls(Normalization(np.zeros(len(scale)), scale), 1.0, spherical)
         normalization = Normalization.around(points, units)
