@@ -115,6 +115,30 @@ def test_another_encoding_after_the_head_stops_the_job(read, monkeypatch):
         read(text.encode("cp1252"))
 
 
+@pytest.mark.parametrize("word", ["Müller", "città", "Łódź", "Москва", "5 €", "東", "🙂"])
+@pytest.mark.parametrize(
+    ("places", "head"), [((0, 299), 1000), ((0, 299), 1 << 20), ((299, 0), 1 << 20)]
+)
+def test_utf_8_among_windows_1252_stops_the_job(read, monkeypatch, word, places, head):
+    monkeypatch.setattr(lines, "_HEAD_BYTES", head)
+    texts = ["Miller"] * 300
+    texts[places[0]], texts[places[1]] = "Café", word.encode().decode("latin-1")
+    with pytest.raises(InputError, match=r"encoding.*in another"):
+        read(joined(with_text(texts)).encode("latin-1"))
+
+
+def test_utf_8_is_noticed_where_a_read_cuts_it(tmp_path):
+    (path := tmp_path / "data").write_bytes("Café,1\n".encode("cp1252") + "5 €,2\n".encode())
+    for size in range(2, 14):
+        with pytest.raises(InputError, match="encoding"):
+            list(lines.Text.of(str(path)).pieces(0, None, size))
+
+
+def test_windows_1252_may_look_like_utf_8(read):
+    rows = with_text(["„Gruß“", "NESCAFÉ®", "«\xa0café\xa0»"] * 100)
+    assert read(joined(rows).encode("cp1252"))[1] == rows
+
+
 @pytest.mark.parametrize("delimiter", ",\t")
 @pytest.mark.parametrize("column", [0, 1, 3])
 @pytest.mark.parametrize("places", [(0, 1), (0, 299), (100, 101), (100, 280), (298, 299)])

@@ -1,6 +1,7 @@
 """Text files as batches of whole records, numbered before anything parses them."""
 
 import codecs
+import re
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -38,6 +39,11 @@ _BLANKED = bytes.maketrans(bytes([*range(1, 9), *range(14, 32), *b"<#"]), b" " *
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "cp1252"] + [
     f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")
 ]
+# Windows-1252 decodes almost any bytes, so UTF-8 within it is known by its sequences of two and of
+# three. Left out are those that true text has: a mark after É or ß, or a letter and a no-break space.
+_UTF_8 = re.compile(
+    rb"[\x80-\xbf](?:(?<=[\xc2-\xc8\xca-\xde].)|(?<=[\xe0-\xf4][\x80-\x9f\xa1-\xbf].))"
+)
 
 
 @dataclass(frozen=True)
@@ -78,26 +84,28 @@ class Text:
 
     def pieces(self, start: int, stop: int | None, size: int) -> Iterator[bytes]:
         """The bytes between two offsets of the UTF-8 form."""
-        decoder = codecs.getincrementaldecoder(self.encoding)()
+        decoder, tail = codecs.getincrementaldecoder(self.encoding)(), b""
         with open_decompressed(self.path) as file:
             position = file.seek(start) if self.seekable else 0
             while piece := file.read(size if stop is None else min(size, stop - position)):
+                if self.encoding == "cp1252" and (found := _UTF_8.search(tail + piece)):
+                    raise self._mixed(found.string, found.start())
+                tail = piece[-2:]
                 # Whole ASCII is valid UTF-8, and far quicker to check.
                 if self.encoding != "utf-8" or decoder.getstate()[0] or not piece.isascii():
-                    text = self._decoded(piece, decoder)
+                    try:
+                        text = decoder.decode(piece)
+                    except UnicodeDecodeError as error:
+                        raise self._mixed(error.object, error.start) from None
                     piece = piece if self.encoding == "utf-8" else text.encode()
                 yield piece[max(0, start - position) :]
                 position += len(piece)
 
-    def _decoded(self, piece: bytes, decoder: codecs.IncrementalDecoder) -> str:
-        try:
-            return decoder.decode(piece)
-        except UnicodeDecodeError as error:
-            near = error.object[max(0, error.start - 20) : error.end + 20]
-            raise InputError(
-                f"the file starts in the encoding {self.encoding}, but {near!r} is in another;"
-                " save all of it as UTF-8"
-            ) from None
+    def _mixed(self, data: bytes, at: int) -> InputError:
+        return InputError(
+            f"the file has text in the encoding {self.encoding}, but "
+            f"{data[max(0, at - 20) : at + 20]!r} is in another; save all of it as UTF-8"
+        )
 
 
 class Syntax(NamedTuple):
