@@ -57,9 +57,8 @@ class Boxes(Classifier):
     def classify(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         held = np.c_[self.holding(rows), np.ones(len(rows), np.bool_)]
         first = held.argmax(axis=1)
-        return np.where(first == len(self.low), NOISE, first), 1 / np.maximum(
-            1, held.sum(axis=1) - 1
-        )
+        scores = 1 / np.maximum(1, held.sum(axis=1) - 1)
+        return np.where(first == len(self.low), NOISE, first), scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,12 +80,8 @@ class Gaussians(Classifier):
 
     def distances(self, points: np.ndarray) -> np.ndarray:
         """Each point's squared Mahalanobis distance from each Gaussian."""
-        return np.column_stack(
-            [
-                _mahalanobis(points, *pair)
-                for pair in zip(self.means, self._whiteners[0], strict=True)
-            ]
-        )
+        pairs = zip(self.means, self._whiteners[0], strict=True)
+        return np.column_stack([_mahalanobis(points, *pair) for pair in pairs])
 
     def memberships(self, points: np.ndarray) -> np.ndarray:
         volumes = np.log(np.diagonal(self._whiteners[0], axis1=1, axis2=2)).sum(axis=1)

@@ -107,16 +107,11 @@ class P3CModel(Model):
         ranks = (
             self.order if self.variant == "adaptive" else [-rule.precision for rule in self.rules]
         )
-        ranked = [
-            (self.ids[index], self.rules[index]) for index in np.argsort(ranks, kind="stable")
-        ]
         branches = [
-            f"  WHEN {rule.in_sql(self.columns, dialect)} THEN {cluster}"
-            for cluster, rule in ranked
-        ]
-        return "\n".join(
-            ["CASE", *(branches or [f"  WHEN 1 = 0 THEN {NOISE}"]), f"  ELSE {NOISE}", "END"]
-        )
+            f"  WHEN {self.rules[index].in_sql(self.columns, dialect)} THEN {self.ids[index]}"
+            for index in np.argsort(ranks, kind="stable")
+        ] or [f"  WHEN 1 = 0 THEN {NOISE}"]
+        return "\n".join(["CASE", *branches, f"  ELSE {NOISE}", "END"])
 
     def summarize_cluster(self, index: int, *, brief: bool = False) -> str:
         rule = self.rules[index]

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from subflock.models.block import Block
 from subflock.models.p3c.adaptive.binning import BinnedSample
 from subflock.models.p3c.adaptive.outline import outlines
 from subflock.models.p3c.adaptive.search import Search
@@ -34,9 +33,6 @@ class SampleStep(P3CStep[RangesAndSample]):
     def empty(self, width: int) -> RangesAndSample:
         return RangesAndSample.empty(width, self.seed, self.repeats)
 
-    def add(self, summary: RangesAndSample, block: Block) -> None:
-        summary.add(block.values)
-
     def advance(
         self, summary: RangesAndSample, columns: tuple[str, ...], rows: int
     ) -> Step[Any] | P3CModel:
@@ -45,13 +41,8 @@ class SampleStep(P3CStep[RangesAndSample]):
         sample = summary.sample.rows()
         search = Search(BinnedSample.of(sample))
         mixture = search.run().densest_first()
-        blank = P3CModel.empty(
-            "adaptive",
-            columns,
-            sample,
-            summary.bounds,
-            {"search_cut_short": int(search.exhausted)},
-        )
+        statistics = {"search_cut_short": int(search.exhausted)}
+        blank = P3CModel.empty("adaptive", columns, sample, summary.bounds, statistics)
         if len(mixture) == 1:
             return blank
         odds = mixture.odds
@@ -59,9 +50,4 @@ class SampleStep(P3CStep[RangesAndSample]):
         classifier = Histogrammed(
             used, mixture.sample.edges[used], odds.prior, odds.owners, places, odds.tables
         )
-        return TighteningStep(
-            blank,
-            classifier,
-            outlines(mixture),
-            sample,
-        )
+        return TighteningStep(blank, classifier, outlines(mixture), sample)

@@ -1,18 +1,16 @@
 """What the published variants' steps share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from subflock.models.p3c.model import P3CModel
-from subflock.models.p3c.published.significance import bin_count
-from subflock.models.p3c.step import P3CStep
-from subflock.models.steps import Summary
+from subflock.models.p3c.published.significance import bin_count, marked_runs
+from subflock.models.p3c.step import P3CStep, S
 from subflock.models.summaries.histogram import Histograms
 from subflock.models.summaries.supports import Interval
-
-S = TypeVar("S", bound=Summary)
 
 
 @dataclass(frozen=True)
@@ -45,13 +43,29 @@ class Context:
         )
 
 
-def interval_of(histograms: Histograms, column: int, run: tuple[int, int]) -> Interval:
-    """The end bins reach on for ever, so that rounding cannot lose the extreme rows."""
-    edges = np.linspace(
-        histograms.low[column], histograms.high[column], histograms.counts.shape[2] + 1
-    )
-    edges[0], edges[-1] = -np.inf, np.inf
-    return Interval(column, float(edges[run[0]]), float(edges[run[1]]))
+class Marked(NamedTuple):
+    """An interval that holds more rows than a uniform column would put in it."""
+
+    interval: Interval
+    width: float  # As a share of its column's range.
+    support: int
+
+
+def marked_intervals(
+    histograms: Histograms, group: int = 0, skipped: Sequence[int] = ()
+) -> list[Marked]:
+    """Those of one group of rows, in every column that varies and is not skipped."""
+    counts, bins, found = histograms.counts[group], histograms.counts.shape[2], []
+    for column in np.setdiff1d(np.flatnonzero(histograms.high > histograms.low), skipped).tolist():
+        edges = np.linspace(histograms.low[column], histograms.high[column], bins + 1)
+        # The end bins reach on for ever, so that rounding cannot lose the extreme rows.
+        edges[0], edges[-1] = -np.inf, np.inf
+        for start, end in marked_runs(counts[column]):
+            interval = Interval(column, float(edges[start]), float(edges[end]))
+            found.append(
+                Marked(interval, (end - start) / bins, int(counts[column, start:end].sum()))
+            )
+    return found
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from itertools import combinations, compress, islice
 import numpy as np
 
 from subflock.models.errors import InputError
+from subflock.models.p3c.published.context import Marked
 from subflock.models.p3c.published.significance import exceeds
 from subflock.models.summaries.supports import Interval
 
@@ -31,17 +32,10 @@ class Apriori:
     passes: int = 0
 
     @classmethod
-    def start(
-        cls,
-        intervals: list[Interval],
-        widths: list[float],
-        supports: list[int],
-        rows: int,
-        *,
-        effect_size: bool,
-    ) -> "Apriori":
+    def start(cls, marked: list[Marked], rows: int, *, effect_size: bool) -> "Apriori":
+        intervals, widths = [each.interval for each in marked], [each.width for each in marked]
         blank = cls(intervals, widths, effect_size, {(): rows}, [])
-        proven = blank.proving({(index,): support for index, support in enumerate(supports)})
+        proven = blank.proving({(index,): each.support for index, each in enumerate(marked)})
         return replace(proven, passes=0)
 
     def candidates(self) -> list[Signature]:

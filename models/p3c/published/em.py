@@ -50,6 +50,9 @@ class _MomentsStep(PublishedStep[Moments]):
     def _ranges(self) -> np.ndarray:
         return (self.context.high - self.context.low)[self.boxes.columns]
 
+    def _distances(self, points: np.ndarray, centers: np.ndarray) -> np.ndarray:
+        return np.linalg.norm((points - centers) / self._ranges, axis=1)
+
     def _gaussians(self, moments: Moments) -> Gaussians:
         # The ridge keeps repeated columns, and clusters with fewer rows than columns, finite.
         covariances = moments.covariances() + np.diag(1e-8 * self._ranges**2)
@@ -111,12 +114,9 @@ class _EMStep(_MomentsStep):
         labels = mixture.memberships(points).argmax(axis=1)
         centers, radii = mixture.means.copy(), np.full(len(self.cores), np.inf)
         for cluster in np.unique(labels):
-            centers[cluster] = np.median(points[labels == cluster], axis=0)
-            radii[cluster] = np.median(
-                np.linalg.norm(
-                    (points[labels == cluster] - centers[cluster]) / self._ranges, axis=1
-                )
-            )
+            members = points[labels == cluster]
+            centers[cluster] = np.median(members, axis=0)
+            radii[cluster] = np.median(self._distances(members, centers[cluster]))
         return _BallStep(self.context, self.cores, self.boxes, mixture, centers, radii)
 
 
@@ -130,13 +130,8 @@ class _BallStep(_MomentsStep):
 
     def _memberships(self, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
         labels = self.mixture.memberships(points).argmax(axis=1)
-        inside = (
-            np.linalg.norm((points - self.centers[labels]) / self._ranges, axis=1)
-            <= self.radii[labels]
-        )
-        return ((labels[:, None] == np.arange(len(self.cores))) & inside[:, None]).astype(
-            np.float64
-        )
+        inside = self._distances(points, self.centers[labels]) <= self.radii[labels]
+        return np.eye(len(self.cores))[labels] * inside[:, None]
 
     def advance(self, summary: Moments, columns: tuple[str, ...], rows: int) -> Step[Any]:
         ball = self._gaussians(summary)
@@ -148,8 +143,7 @@ class _BallStep(_MomentsStep):
         points = mixture.points(self.context.sample)
         labels = mixture.memberships(points).argmax(axis=1)
         distances, cutoffs = mixture.outlier_distances(points, labels), mixture.cutoffs.copy()
+        median = chdtri(points.shape[1], 0.5)
         for cluster in np.unique(labels):
-            cutoffs[cluster] *= np.median(distances[labels == cluster]) / chdtri(
-                points.shape[1], 0.5
-            )
+            cutoffs[cluster] *= np.median(distances[labels == cluster]) / median
         return InspectionStep(self.context, self.cores, replace(mixture, cutoffs=cutoffs))

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from subflock.models.block import Block
 from subflock.models.errors import InputError
 from subflock.models.p3c.classifiers import Boxes
 from subflock.models.p3c.model import P3CModel
-from subflock.models.p3c.published.context import Context, PublishedStep, interval_of
+from subflock.models.p3c.published.context import Context, PublishedStep, marked_intervals
 from subflock.models.p3c.published.cores import (
     MAX_PROVING_PASSES,
     Apriori,
@@ -18,7 +17,6 @@ from subflock.models.p3c.published.cores import (
 )
 from subflock.models.p3c.published.em import MAX_EM_PASSES, CoreMomentsStep
 from subflock.models.p3c.published.inspection import InspectionStep
-from subflock.models.p3c.published.significance import marked_runs
 from subflock.models.p3c.ranges import RangesAndSample
 from subflock.models.p3c.step import P3CStep
 from subflock.models.steps import Pass, Step
@@ -56,9 +54,6 @@ class RangeStep(P3CStep[RangesAndSample]):
     def empty(self, width: int) -> RangesAndSample:
         return RangesAndSample.empty(width, self.seed)
 
-    def add(self, summary: RangesAndSample, block: Block) -> None:
-        summary.add(block.values)
-
     def advance(self, summary: RangesAndSample, columns: tuple[str, ...], rows: int) -> Step[Any]:
         sample = summary.sample.rows()
         blank = P3CModel.empty(self.variant, columns, sample, summary.bounds, {})
@@ -75,25 +70,10 @@ class HistogramStep(PublishedStep[Histograms]):
     def empty(self, width: int) -> Histograms:
         return self.context.histograms()
 
-    def add(self, summary: Histograms, block: Block) -> None:
-        summary.add(block.values)
-
     def advance(
         self, summary: Histograms, columns: tuple[str, ...], rows: int
     ) -> Step[Any] | P3CModel:
-        counts = summary.counts[0]
-        runs = [
-            (column, run)
-            for column in np.flatnonzero(summary.high > summary.low).tolist()
-            for run in marked_runs(counts[column])
-        ]
-        apriori = Apriori.start(
-            [interval_of(summary, column, run) for column, run in runs],
-            [(end - start) / counts.shape[1] for _, (start, end) in runs],
-            [int(counts[column, start:end].sum()) for column, (start, end) in runs],
-            rows,
-            effect_size=self.context.is_plus,
-        )
+        apriori = Apriori.start(marked_intervals(summary), rows, effect_size=self.context.is_plus)
         return _prove_or_refine(self.context, apriori)
 
 
@@ -106,9 +86,6 @@ class ProvingStep(PublishedStep[Supports]):
 
     def empty(self, width: int) -> Supports:
         return Supports(self.apriori.intervals, self.candidates)
-
-    def add(self, summary: Supports, block: Block) -> None:
-        summary.add(block.values)
 
     def advance(
         self, summary: Supports, columns: tuple[str, ...], rows: int
@@ -139,8 +116,6 @@ def _prove_or_refine(context: Context, apriori: Apriori) -> Step[Any] | P3CModel
     for box, core in enumerate(cores):
         for column, low, high in core:
             boxes.low[box, relevant == column], boxes.high[box, relevant == column] = low, high
-    return (
-        InspectionStep(context, cores, boxes)
-        if context.variant == "light"
-        else CoreMomentsStep(context, cores, boxes)
-    )
+    if context.variant == "light":
+        return InspectionStep(context, cores, boxes)
+    return CoreMomentsStep(context, cores, boxes)
