@@ -1,8 +1,6 @@
 """AssignClusters: labels rows with a model of either algorithm."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import Any
 
 import apache_beam as beam
@@ -11,13 +9,13 @@ from apache_beam.transforms.window import GlobalWindows
 from apache_beam.utils.windowed_value import WindowedValue
 
 from subflock.io.columns.choice import ColumnChoice
-from subflock.io.elements import BATCH_ROWS, ElementConverter, is_single_row
-from subflock.models.block import Block, Reject
+from subflock.io.elements import ElementConverter, is_single_row, placeless
+from subflock.models.block import Reject
 from subflock.models.errors import InputError
 from subflock.models.labels import Assignment, LabelledBlock, labelled
 from subflock.models.model import Model, RowCounts
 from subflock.transforms.base import REJECTS, ModelOrPath, RejectingTransform, count_rows, loaded
-from subflock.transforms.gathering import require_unchosen
+from subflock.transforms.gathering import Gatherer, require_unchosen
 
 
 class AssignClusters(RejectingTransform):
@@ -76,12 +74,12 @@ class AssignClusters(RejectingTransform):
         return self._result(outputs.labels, outputs[REJECTS], counted=self._counts_rows)
 
 
-class _Assign(beam.DoFn):
+class _Assign(Gatherer):
     def __init__(self, choice: ColumnChoice, batched: bool, counts_rows: bool) -> None:
         self._choice, self._batched, self._counts_rows = choice, batched, counts_rows
 
     def start_bundle(self) -> None:
-        self._waiting: dict[Any, list[tuple[Any, Any]]] = defaultdict(list)
+        super().start_bundle()
         self._models: dict[Any, Model | None] = {}
 
     def process(
@@ -93,52 +91,37 @@ class _Assign(beam.DoFn):
     ) -> Iterable[Any]:
         if where not in self._models:
             self._models[where] = max(models, key=lambda model: model.rows.used, default=None)
-        if not is_single_row(element):
-            return self._label_batch(element, self._models[where])
-        self._waiting[where].append((element, timestamp))
-        return self._label_rows(where) if len(self._waiting[where]) >= BATCH_ROWS else ()
+        if is_single_row(element):
+            return self._gathered(where, element, timestamp)
+        return self._label_batch(where, element)
 
-    def finish_bundle(self) -> Iterator[Any]:
-        for where in list(self._waiting):
-            yield from self._label_rows(where)
-
-    def _labelled(self, model: Model | None, items: Iterable[Block | Reject]) -> Iterator[Any]:
-        for item in labelled(model, items):
+    def _labelled(self, where: Any, convert: Any, element: Any) -> Iterator[Any]:
+        model = self._models[where]
+        converter = ElementConverter.for_model(model, self._choice)
+        for item in labelled(model, convert(converter, element)):
             if self._counts_rows and isinstance(item, LabelledBlock):
                 count_rows(RowCounts(used=len(item.block)))
             yield item
 
-    def _label_batch(self, element: Any, model: Model | None) -> Iterator[Any]:
-        for item in self._labelled(
-            model, ElementConverter.for_model(model, self._choice).of_batch(element)
-        ):
+    def _label_batch(self, where: Any, element: Any) -> Iterator[Any]:
+        for item in self._labelled(where, ElementConverter.of_batch, element):
             if isinstance(item, Reject):
                 yield TaggedOutput(REJECTS, item)
             else:
                 yield from [item] if self._batched else item.assignments()
 
-    def _label_rows(self, where: Any) -> Iterator[Any]:
-        rows, timestamps = zip(*self._waiting.pop(where), strict=True)
-        model, windows = self._models[where], (where,)
-        for item in self._labelled(
-            model, ElementConverter.for_model(model, self._choice).of_rows(rows)
-        ):
+    def _flushed(self, where: Any, rows: list[Any], stamps: list[Any]) -> Iterator[Any]:
+        windows = (where,)
+        for item in self._labelled(where, ElementConverter.of_rows, rows):
             if isinstance(item, Reject):
                 place = item.row or 0
-                yield TaggedOutput(
-                    REJECTS,
-                    WindowedValue(
-                        item._replace(row=None, record=rows[place]), timestamps[place], windows
-                    ),
-                )
+                reject = item._replace(row=None, record=rows[place])
+                yield TaggedOutput(REJECTS, WindowedValue(reject, stamps[place], windows))
             elif self._batched:
                 yield WindowedValue(
-                    item._replace(block=replace(item.block, rows=None)), max(timestamps), windows
+                    item._replace(block=placeless(item.block)), max(stamps), windows
                 )
             else:
-                for found in item.assignments():
-                    place = found.row or 0
-                    assignment = Assignment(
-                        found.cluster, found.score, found.id, element=rows[place]
-                    )
-                    yield WindowedValue(assignment, timestamps[place], windows)
+                for cluster, score, id_, _, place, _ in item.assignments():
+                    assignment = Assignment(cluster, score, id_, element=rows[place])
+                    yield WindowedValue(assignment, stamps[place], windows)

@@ -198,6 +198,5 @@ _NAMED = (
 
 
 def combine_fn_for(summary_type: type) -> SummaryCombineFn:
-    return next(
-        (fn for fn in _NAMED if issubclass(summary_type, fn.summary_type)), SummaryCombineFn
-    )()
+    fitting = (fn for fn in _NAMED if issubclass(summary_type, fn.summary_type))
+    return next(fitting, SummaryCombineFn)()

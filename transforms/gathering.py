@@ -54,13 +54,29 @@ def require_unchosen(elements: beam.PCollection, choice: ColumnChoice) -> None:
         )
 
 
-class _Gather(beam.DoFn):
-    def __init__(self, converter: ElementConverter, keyed: bool, timed: bool) -> None:
-        self._converter, self._keyed, self._timed = converter, keyed, timed
+class Gatherer(beam.DoFn):
+    """Holds a bundle's single rows, with their timestamps, until a group has enough for a batch."""
 
     def start_bundle(self) -> None:
-        # The single rows of each key and window, and their timestamps.
-        self._waiting: dict[Any, tuple[list[Any], list[int]]] = defaultdict(lambda: ([], []))
+        self._waiting: dict[Any, tuple[list[Any], list[Any]]] = defaultdict(lambda: ([], []))
+
+    def finish_bundle(self) -> Iterable[Any]:
+        for group in list(self._waiting):
+            yield from self._flushed(group, *self._waiting.pop(group))
+
+    def _gathered(self, group: Any, row: Any, stamp: Any) -> Iterable[Any]:
+        rows, stamps = self._waiting[group]
+        rows.append(row)
+        stamps.append(stamp)
+        return self._flushed(group, *self._waiting.pop(group)) if len(rows) >= BATCH_ROWS else ()
+
+    def _flushed(self, group: Any, rows: list[Any], stamps: list[Any]) -> Iterable[Any]:
+        raise NotImplementedError
+
+
+class _Gather(Gatherer):
+    def __init__(self, converter: ElementConverter, keyed: bool, timed: bool) -> None:
+        self._converter, self._keyed, self._timed = converter, keyed, timed
 
     def process(
         self,
@@ -71,51 +87,43 @@ class _Gather(beam.DoFn):
         key, row = (key_text(element[0]), element[1]) if self._keyed else (None, element)
         if not is_single_row(row):
             return self._batches(key, row, stamp.micros)
-        rows, stamps = self._waiting[key, where]
-        rows.append(row)
-        stamps.append(stamp.micros)
-        return (self._flushed(key, where),) if len(rows) >= BATCH_ROWS else ()
-
-    def finish_bundle(self) -> Iterator[WindowedValue]:
-        return (self._flushed(*group) for group, (rows, _) in self._waiting.items() if rows)
+        return self._gathered((key, where), row, stamp.micros)
 
     def _batches(self, key: Key, element: Any, stamp: int) -> Iterable[Batch]:
         items = self._converter.of_batch(element)
         if not self._timed:
             return (Batch(key, items if isinstance(items, Part) else list(items)),)
-        return (
-            Batch(key, [_with_times(item, lambda rows: np.full(len(rows), stamp))])
-            for item in items
-        )
+        return (Batch(key, [_with_times(item, stamp)]) for item in items)
 
-    def _flushed(self, key: Key, where: Any) -> WindowedValue:
-        rows, stamps = self._waiting[key, where]
+    def _flushed(self, group: Any, rows: list[Any], stamps: list[int]) -> Iterator[WindowedValue]:
+        key, where = group
         items: Iterable[Block | Reject] = self._converter.of_rows(rows)
         if self._timed:
-            items = (
-                _with_times(item, lambda block: np.array(stamps)[block.rows]) for item in items
-            )
-        batch = Batch(key, list(map(placeless, items)), len(rows))
+            items = (_with_times(item, stamps) for item in items)
         stamp = Timestamp(micros=min(stamps)) if stamps else where.max_timestamp()
-        rows.clear()
-        stamps.clear()
-        return WindowedValue(batch, stamp, [where])
+        yield WindowedValue(Batch(key, list(map(placeless, items)), len(rows)), stamp, [where])
 
 
 class _GatherPlainRows(_Gather):
     """Asking Beam for an element's window and timestamp would treble the cost of each call."""
 
     def start_bundle(self) -> None:
-        super().start_bundle()
-        self._rows = self._waiting[None, GlobalWindow()][0]
+        self._rows: list[Any] = []
 
     def process(self, element: Any) -> Iterable[Any]:  # type: ignore[override]
         if not is_single_row(element):
             return self._batches(None, element, 0)
         self._rows.append(element)
-        return (self._flushed(None, GlobalWindow()),) if len(self._rows) >= BATCH_ROWS else ()
+        return self.finish_bundle() if len(self._rows) >= BATCH_ROWS else ()
+
+    def finish_bundle(self) -> Iterable[Any]:
+        rows, self._rows = self._rows, []
+        return self._flushed((None, GlobalWindow()), rows, []) if rows else ()
 
 
-def _with_times(item: Block | Reject, times_of: Any) -> Block | Reject:
-    is_untimed = isinstance(item, Block) and item.times is None
-    return replace(item, times=times_of(item)) if is_untimed else item  # type: ignore[type-var]
+def _with_times(item: Block | Reject, stamps: int | list[int]) -> Block | Reject:
+    """`stamps` is one for all the rows, or one for each row that was converted."""
+    if isinstance(item, Reject) or item.times is not None:
+        return item
+    times = np.full(len(item), stamps) if isinstance(stamps, int) else np.array(stamps)[item.rows]
+    return replace(item, times=times)

@@ -30,21 +30,17 @@ class CombineSummaries(beam.PTransform):
         self._combine_fn, self._parts = combine_fn, parts
 
     def expand(self, partials: beam.PCollection) -> beam.PCollection:
-        return (
-            self._in_order(partials, self._parts) if self._parts else self._as_they_come(partials)
-        )
+        if self._parts:
+            return self._in_order(partials, self._parts)
+        return self._as_they_come(partials)
 
     def _in_order(self, partials: beam.PCollection, count: int) -> beam.PCollection:
         level = partials | beam.Values()
         while True:
-            groups = level | f"Branch{count}" >> beam.Map(_to_branch).with_output_types(
-                tuple[int, Any]
-            )
+            groups = level | f"Branch{count}" >> beam.Map(_to_branch)
             # One part needs no shuffle.
             groups |= f"Group{count}" >> (beam.GroupByKey() if count > 1 else beam.Map(_alone))
-            ordered = groups | f"Sort{count}" >> beam.Map(_sorted).with_output_types(
-                tuple[int, Iterable[Any]]
-            )
+            ordered = groups | f"Sort{count}" >> beam.Map(_sorted)
             level = ordered | f"Combine{count}" >> CombineInOrder(self._combine_fn)
             if (count := -(-count // FAN_IN)) == 1:
                 return level | "Root" >> beam.Map(lambda pair: (None, pair[1]))
@@ -52,9 +48,7 @@ class CombineSummaries(beam.PTransform):
     def _as_they_come(self, partials: beam.PCollection) -> beam.PCollection:
         # A second level would wait for a custom trigger twice, and count accumulated panes twice.
         branches = FAN_IN if fires_once(partials) else 1
-        level = partials | "Branch" >> beam.Map(_to_any_branch, branches).with_output_types(
-            tuple[Any, Any]
-        )
+        level = partials | "Branch" >> beam.Map(_to_any_branch, branches)
         if branches > 1:
             level |= "CombineBranches" >> beam.CombinePerKey(self._combine_fn)
             level |= "Root" >> beam.Map(lambda pair: ((pair[0][0], 0), pair[1]))
@@ -68,7 +62,7 @@ class CombineInOrder(beam.CombineValues):
     to_runner_api_parameter = beam.PTransform.to_runner_api_parameter
 
 
-def _to_branch(indexed: Any) -> Any:
+def _to_branch(indexed: Any) -> tuple[int, Any]:
     return indexed[0] // FAN_IN, indexed
 
 
@@ -76,10 +70,10 @@ def _alone(pair: Any) -> Any:
     return pair[0], [pair[1]]
 
 
-def _sorted(group: Any) -> Any:
+def _sorted(group: Any) -> tuple[int, Iterable[Any]]:
     return group[0], [summary for _, summary in sorted(group[1], key=itemgetter(0))]
 
 
-def _to_any_branch(partial: Any, branches: int) -> Any:
+def _to_any_branch(partial: Any, branches: int) -> tuple[Any, Any]:
     key, (_, summary) = partial
     return (key, random.randrange(branches)), summary

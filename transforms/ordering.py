@@ -103,13 +103,9 @@ class ReduceInOrder(beam.PTransform):
 
     def expand(self, inputs: Any) -> beam.PCollection:
         collections = inputs if isinstance(inputs, tuple) else (inputs,)
+        encode = _Encode(self._reducer)
         encoded = [
-            items
-            | f"Global{index}" >> in_global_window()
-            | f"Encode{index}"
-            >> beam.ParDo(_Encode(self._reducer)).with_output_types(
-                tuple[bytes, tuple[int, bytes, bool]]
-            )
+            items | f"Global{index}" >> in_global_window() | f"Encode{index}" >> beam.ParDo(encode)
             for index, items in enumerate(collections)
         ]
         joined = flatten_all(encoded, "Flatten")
@@ -135,7 +131,7 @@ class _ReducerFn(beam.DoFn):
 
 
 class _Encode(_ReducerFn):
-    def process(self, element: Any) -> Iterator[Any]:
+    def process(self, element: Any) -> Iterator[tuple[bytes, tuple[int, bytes, bool]]]:
         key, time, item = element
         yield orjson.dumps(key), (time, dumps(self._items, item), self._reducer.starts_turn(item))
 

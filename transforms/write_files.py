@@ -38,7 +38,7 @@ class WriteResult(beam.PTransform):
         self._table_columns = source.layout.scalars if is_new and is_table else []
 
     def expand(self, results: Any) -> beam.PCollection:
-        shards = [results["rejects"] | beam.ParDo(_WriteRejects(self._folder))]
+        shards = [results["rejects"] | beam.ParDo(_WriteRejects(self._folder, "jsonl"))]
         if assigned := "labels" in results:
             shards.append(
                 results["labels"] | beam.ParDo(_WriteAssignments(self._folder, self._extension))
@@ -96,8 +96,10 @@ class Shard:
 class _WriteShards(beam.DoFn):
     """Only a finished bundle reports its drafts, so those of a failed one are never moved in."""
 
-    def __init__(self, folder: ResultFolder, kind: str, extension: str) -> None:
-        self._folder, self._kind, self._extension = folder, kind, extension
+    kind: str
+
+    def __init__(self, folder: ResultFolder, extension: str) -> None:
+        self._folder, self._extension = folder, extension
 
     def start_bundle(self) -> None:
         self._shards: list[Shard] = []
@@ -109,10 +111,9 @@ class _WriteShards(beam.DoFn):
 
     def _open(self, file: str | None, row: int | None) -> BinaryIO:
         self._close()
-        self._shards.append(
-            Shard(self._kind, self._extension, self._folder.new_draft(), (file or "", row or 0))
-        )
-        self._file = create(self._shards[-1].draft)
+        draft = self._folder.new_draft()
+        self._shards.append(Shard(self.kind, self._extension, draft, (file or "", row or 0)))
+        self._file = create(draft)
         return self._file
 
     def _close(self) -> None:
@@ -122,8 +123,7 @@ class _WriteShards(beam.DoFn):
 
 
 class _WriteRejects(_WriteShards):
-    def __init__(self, folder: ResultFolder) -> None:
-        super().__init__(folder, "rejects", "jsonl")
+    kind = "rejects"
 
     def process(self, reject: Reject) -> None:
         (self._file or self._open(reject.file, reject.row)).write(reject_line(reject)[1])
@@ -131,8 +131,7 @@ class _WriteRejects(_WriteShards):
 
 
 class _WriteAssignments(_WriteShards):
-    def __init__(self, folder: ResultFolder, extension: str) -> None:
-        super().__init__(folder, "assignments", extension)
+    kind = "assignments"
 
     def start_bundle(self) -> None:
         super().start_bundle()
