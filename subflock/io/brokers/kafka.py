@@ -5,7 +5,8 @@ import re
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
+from itertools import filterfalse
+from typing import Any, ClassVar
 
 import numpy as np
 from confluent_kafka import (
@@ -41,9 +42,11 @@ _log = logging.getLogger("subflock")
 
 
 class _Client:
-    def __init__(
-        self, kind: Any, address: KafkaTopic, settings_file: str | None, own: dict[str, Any]
-    ) -> None:
+    # Settings that the user's file can change, and those that it cannot.
+    _DEFAULTS: ClassVar[dict[str, Any]] = {}
+    _OWN: ClassVar[dict[str, Any]]
+
+    def __init__(self, kind: Any, address: KafkaTopic, settings_file: str | None) -> None:
         given = read_settings(settings_file)
         settings = {
             name: value for name, value in given.items() if not name.startswith(_NOT_FOR_LIBRDKAFKA)
@@ -52,22 +55,15 @@ class _Client:
             r'(username|password)\s*=\s*"((?:[^"\\]|\\.)*)"', given.get("sasl.jaas.config", "")
         ):
             settings.setdefault(f"sasl.{name}", re.sub(r"\\(.)", r"\1", value))
-        self._address, self._outage, self._refusal = (
-            address,
-            Outage(f"Kafka at {address.servers}"),
-            "",
-        )
+        self._address, self._outage = address, Outage(f"Kafka at {address.servers}")
+        self._refusal = ""
         quiet = {
             "error_cb": self._on_error,
             "logger": logging.getLogger("librdkafka"),
             "bootstrap.servers": address.servers,
         }
         try:
-            self._client = kind(
-                {"group.id": "subflock"} | settings | own | quiet
-                if kind is Consumer
-                else settings | own | quiet
-            )
+            self._client = kind(self._DEFAULTS | settings | self._OWN | quiet)
         except KafkaException as error:
             named = [name for name in settings if name in str(error)]
             raise InputError(
@@ -87,20 +83,19 @@ class _Client:
 class KafkaSource(_Client, Source):
     """Reads every partition itself, outside any group. Commits only tell others how far it is."""
 
+    _DEFAULTS: ClassVar = {"group.id": "subflock"}
+    _OWN: ClassVar = {
+        "enable.auto.commit": False,
+        "enable.partition.eof": True,
+        "auto.offset.reset": "error",
+        "fetch.queue.backoff.ms": 5,
+        "fetch.wait.max.ms": 20,
+    }
+
     def __init__(
         self, address: KafkaTopic, settings_file: str | None, start: str, position: Any
     ) -> None:
-        own = {
-            "enable.auto.commit": False,
-            "enable.partition.eof": True,
-            "auto.offset.reset": "error",
-        }
-        super().__init__(
-            Consumer,
-            address,
-            settings_file,
-            own | {"fetch.queue.backoff.ms": 5, "fetch.wait.max.ms": 20},
-        )
+        super().__init__(Consumer, address, settings_file)
         self._next = {int(partition): offset for partition, offset in (position or {}).items()}
         self._skip_backlog = start == "latest" and position is None
         self._heard_at: dict[int, float] = {}
@@ -111,12 +106,8 @@ class KafkaSource(_Client, Source):
         return self._next
 
     def acknowledge(self) -> None:
-        offsets = [
-            TopicPartition(self._address.topic, *pair)
-            for pair in self._next.items()
-            if pair[1] >= 0
-        ]
-        if offsets:
+        topic = self._address.topic
+        if offsets := [TopicPartition(topic, *pair) for pair in self._next.items() if pair[1] >= 0]:
             with suppress(KafkaException):  # The checkpoint is the record that counts.
                 self._client.commit(offsets=offsets, asynchronous=True)
 
@@ -125,29 +116,15 @@ class KafkaSource(_Client, Source):
             self._check()
         batch = self._client.consume(_BATCH, POLL_SECONDS)
         self._raise_if_refused()
-        events = (
-            [message for message in batch if message.error()]
-            if any(map(Message.error, batch))
-            else []
-        )
-        items, skipped = self._grouped(
-            [message for message in batch if not message.error()] if events else batch
-        )
+        events = list(filter(Message.error, batch))
+        items, skipped = self._grouped(list(filterfalse(Message.error, batch)) if events else batch)
         for event in events:
             self._handle(event)
         now = time.monotonic()
-        idle = {
-            partition
-            for partition in self._caught_up
-            if now - self._heard_at[partition] >= IDLE_SECONDS
-        }
+        idle = {each for each in self._caught_up if now - self._heard_at[each] >= IDLE_SECONDS}
         busy = frozenset(map(self._name, self._heard_at.keys() - idle or ([] if idle else [0])))
-        return Delivery(
-            items,
-            busy,
-            skipped=skipped,
-            behind=not self._heard_at or self._caught_up != self._heard_at.keys(),
-        )
+        behind = not self._heard_at or self._caught_up != self._heard_at.keys()
+        return Delivery(items, busy, skipped=skipped, behind=behind)
 
     def close(self) -> None:
         self._client.close()
@@ -156,20 +133,16 @@ class KafkaSource(_Client, Source):
         return f"{self._address.topic}/{partition}"
 
     def _grouped(self, batch: list[Any]) -> tuple[list[Messages], int]:
-        partitions, offsets = (
-            np.fromiter(map(read, batch), np.int64, len(batch))
-            for read in (Message.partition, Message.offset)
-        )
+        partitions = np.fromiter(map(Message.partition, batch), np.int64, len(batch))
+        offsets = np.fromiter(map(Message.offset, batch), np.int64, len(batch))
         stamps = np.array([stamp for _, stamp in map(Message.timestamp, batch)], np.int64) * 1000
         values = np.fromiter(map(Message.value, batch), object, len(batch))
         tombstones = np.equal(values, np.array(None))
         items = []
         for partition in np.unique(partitions).tolist():
             own = partitions == partition
-            self._next[partition], self._heard_at[partition] = (
-                int(offsets[own][-1]) + 1,
-                time.monotonic(),
-            )
+            self._next[partition] = int(offsets[own][-1]) + 1
+            self._heard_at[partition] = time.monotonic()
             self._caught_up.discard(partition)
             if (own := own & ~tombstones).any():
                 items.append(
@@ -195,13 +168,9 @@ class KafkaSource(_Client, Source):
         topic = self._address.topic
         try:
             described = self._client.list_topics(topic, timeout=1).topics[topic]
-            if (
-                described.error
-                and described.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART
-                and not self._next
-            ):
-                raise InputError(f"Kafka has no topic {topic!r}")
             if described.error:
+                if described.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART and not self._next:
+                    raise InputError(f"Kafka has no topic {topic!r}")
                 self._on_error(described.error)
                 raise KafkaException(described.error)
             ends = self._client.offsets_for_times(
@@ -236,9 +205,15 @@ class KafkaSource(_Client, Source):
 
 
 class KafkaPublisher(_Client):
+    _OWN: ClassVar = {
+        "enable.idempotence": True,
+        "message.timeout.ms": 0,
+        "compression.type": "lz4",
+        "message.max.bytes": 1 << 26,
+    }
+
     def __init__(self, address: KafkaTopic, settings_file: str | None) -> None:
-        own = {"enable.idempotence": True, "message.timeout.ms": 0, "compression.type": "lz4"}
-        super().__init__(Producer, address, settings_file, own | {"message.max.bytes": 1 << 26})
+        super().__init__(Producer, address, settings_file)
         self._max_bytes = kafka_message_bytes(settings_file)
 
     def publish(self, messages: Iterable[tuple[str, bytes, int | None]]) -> None:

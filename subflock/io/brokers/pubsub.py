@@ -129,8 +129,7 @@ class PubSubSource(Source):
 
     def close(self) -> None:
         """Hands back what was not acknowledged, so that the next reader need not wait for it."""
-        leases = list(self._leases.values())
-        self._for_leases(self._client.modify_ack_deadline, leases, ack_deadline_seconds=0)
+        self._renew(list(self._leases.values()), seconds=0)
         self._client.close()
 
     def _pull(self) -> Any:
@@ -149,21 +148,14 @@ class PubSubSource(Source):
         self._outage.ends()
         return type(reply).pb(reply).received_messages
 
-    def _renew(self, leases: list[str]) -> None:
-        self._for_leases(
-            self._client.modify_ack_deadline, leases, ack_deadline_seconds=_LEASE_SECONDS
-        )
+    def _renew(self, leases: list[str], seconds: int = _LEASE_SECONDS) -> None:
+        self._for_leases(self._client.modify_ack_deadline, leases, ack_deadline_seconds=seconds)
 
     def _for_leases(self, call: Any, leases: list[str], **fields: int) -> bool:
         try:
             for start in range(0, len(leases), _BATCH):
-                call(
-                    subscription=self._path,
-                    ack_ids=leases[start : start + _BATCH],
-                    timeout=5,
-                    retry=None,
-                    **fields,
-                )
+                some = leases[start : start + _BATCH]
+                call(subscription=self._path, ack_ids=some, timeout=5, retry=None, **fields)
         except exceptions.GoogleAPICallError:
             return False  # They will come again, and be known by their ids.
         return True
