@@ -118,42 +118,48 @@ class Decoder:
     def blocks(
         self, batches: Sequence[Messages], *, by_name_only: bool = False
     ) -> Iterator[Block | Reject]:
-        layout, fault = self.layout, ""
-        if batches and not layout:
-            values = self._sampled(batches)
-            try:
-                layout, sample = self._chosen(values, by_name_only=by_name_only)
-                # A runner cannot hold messages back, so its choice stays open until it has enough.
-                needed = self._messages_needed(layout) if by_name_only else QUORUM
-                is_settled = len(sample.table) >= QUORUM and len(values) >= needed
-                self.layout = layout if is_settled else None
-                self._first_values = values if by_name_only and len(values) < needed else []
-                if self._told != (told := layout.describe()):
-                    _log.info(told)
-                    self._told = told
-            except InputError as error:
-                if not by_name_only and len(self.format.decode(values, None).table) >= QUORUM:
-                    raise  # The messages are sound, so the options are wrong.
-                fault = str(error)
+        if not batches:
+            return
+        layout = self.layout or self._first_layout(batches, by_name_only=by_name_only)
         for messages in batches:
-            if layout:
-                chunk = self.format.decode(messages.values, layout.wanted)
-                block, rejects = layout.to_block(chunk, messages.partition)
-                if self.layout:
-                    layout = self.layout = self._revised(layout, chunk, block)
-                    block = replace(block, typical=layout.typical)
-            else:
-                block, rejects = (
-                    None,
-                    [Reject(fault, messages.partition, row) for row in range(len(messages.values))],
-                )
-            for reject in rejects:
-                yield reject._replace(
-                    row=int(messages.offsets[reject.row]),
-                    record=shown(messages.values[reject.row or 0]),
-                )
-            if block is not None and len(block):
-                stamps: np.ndarray = (
-                    messages.stamps[block.rows] if block.times is None else block.times
-                )
+            if isinstance(layout, InputError):
+                places = range(len(messages.values))
+                yield from (_placed(Reject(str(layout), row=row), messages) for row in places)
+                continue
+            chunk = self.format.decode(messages.values, layout.wanted)
+            block, rejects = layout.to_block(chunk, messages.partition)
+            if self.layout:
+                layout = self.layout = self._revised(layout, chunk, block)
+                block = replace(block, typical=layout.typical)
+            yield from (_placed(reject, messages) for reject in rejects)
+            if len(block):
+                stamps = messages.stamps[block.rows] if block.times is None else block.times
                 yield replace(block, rows=messages.offsets[block.rows], times=stamps)
+
+    def _first_layout(
+        self, batches: Sequence[Messages], *, by_name_only: bool
+    ) -> Layout | InputError:
+        """The layout for these messages, which is kept if they are enough; or why they have none."""
+        values = self._sampled(batches)
+        try:
+            layout, sample = self._chosen(values, by_name_only=by_name_only)
+        except InputError as error:
+            if not by_name_only and len(self.format.decode(values, None).table) >= QUORUM:
+                raise  # The messages are sound, so the options are wrong.
+            return error
+        # A runner cannot hold messages back, so its choice stays open until it has enough.
+        needed = self._messages_needed(layout) if by_name_only else QUORUM
+        is_settled = len(sample.table) >= QUORUM and len(values) >= needed
+        self.layout = layout if is_settled else None
+        self._first_values = values if by_name_only and len(values) < needed else []
+        if self._told != (told := layout.describe()):
+            _log.info(told)
+            self._told = told
+        return layout
+
+
+def _placed(reject: Reject, messages: Messages) -> Reject:
+    """With its message's partition, offset and content, in place of its position among them."""
+    place = reject.row or 0
+    record = shown(messages.values[place])
+    return reject._replace(file=messages.partition, row=int(messages.offsets[place]), record=record)
