@@ -83,11 +83,8 @@ class ElementConverter:
             )
         except InputError as error:
             yield from chunk.rejects
-            for row, record in zip(
-                chunk.rows.tolist(),
-                chunk.table.to_pylist() or [None] * len(chunk.rows),
-                strict=True,
-            ):
+            records = chunk.table.to_pylist() or [None] * len(chunk.rows)
+            for row, record in zip(chunk.rows.tolist(), records, strict=True):
                 yield Reject(str(error), row=row, record=record)
             return
         block, rejects = layout.to_block(chunk)

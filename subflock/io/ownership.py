@@ -39,9 +39,8 @@ class Manifest:
 
     run: str = ""
     is_history: bool = False  # Of a live or checkpointed stream. It grows, so it lists no files.
-    beside: str | None = (
-        None  # If it holds only a stream's rejects or labels: that stream's output.
-    )
+    # If it holds only a stream's rejects or labels: that stream's output.
+    beside: str | None = None
     files: dict[str, int] = field(default_factory=dict)
     # While a result is moved in: each file's draft, and the earlier result that it replaces.
     drafts: dict[str, str] = field(default_factory=dict)

@@ -129,11 +129,8 @@ class Replay(Source):
         name, found = self._layout.time_field or "", []
         with wrap_read_errors(path):
             for chunk in run_ahead(open_reader(path).tasks(Span(), Wanted([], [name]))):
-                if (
-                    len(chunk.rows)
-                    and name
-                    in (table := flattened(with_partitions(chunk, path).table)).column_names
-                ):
+                table = flattened(with_partitions(chunk, path).table)
+                if len(chunk.rows) and name in table.column_names:
                     stamps, faults = times(whole(table[name]), self._layout.time_unit)
                     stamps[list(faults)] = -NEVER
                     earliest = stamps[chunk.rows >= self._done[path].rows].min(initial=-NEVER)

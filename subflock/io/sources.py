@@ -29,9 +29,8 @@ class Delivery:
     ended: bool = False
     ahead: int | None = None  # The earliest time in partitions that have not been opened yet.
     skipped: int = 0  # Tombstones.
-    behind: bool = (
-        False  # Whether rows may be waiting, so that silence does not mean an idle stream.
-    )
+    # Whether rows may be waiting, so that silence does not mean an idle stream.
+    behind: bool = False
     # From a source that knows its future: the earliest time still to come, at each row of the block.
     floors: np.ndarray | None = None
     # From a source that keeps no order: for how many seconds earlier rows may follow later ones.
@@ -112,8 +111,5 @@ class StandardInput(Source):
         rows = np.arange(self._row, self._row + len(values))
         self._row += len(values)
         arrived = np.full(len(values), time.time_ns() // 1000)
-        return Delivery(
-            [Messages(self.name, values, rows, arrived)] if values else [],
-            frozenset([self.name]),
-            ended,
-        )
+        items = [Messages(self.name, values, rows, arrived)] if values else []
+        return Delivery(items, frozenset([self.name]), ended)

@@ -59,13 +59,10 @@ def _joined(pieces: Sequence[Chunk]) -> Chunk:
 
 
 def _values(tables: list[pa.Table], name: str) -> list[object]:
-    return [
-        value
-        for table in tables
-        for value in (
-            table[name].to_pylist() if name in table.schema.names else [None] * len(table)
-        )
-    ]
+    values: list[object] = []
+    for table in tables:
+        values += table[name].to_pylist() if name in table.schema.names else [None] * len(table)
+    return values
 
 
 def partitions_of(path: str) -> dict[str, str | None]:

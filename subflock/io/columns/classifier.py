@@ -63,24 +63,18 @@ class ColumnClassifier:
             return f"{name}.values"
         if name not in self.columns:
             close = difflib.get_close_matches(name, self.columns, 1)
-            hint = (
-                f"did you mean {close[0]!r}?"
-                if close
-                else f"there are: {', '.join(list(self.columns)[:12])}"
-            )
+            known = ", ".join(list(self.columns)[:12])
+            hint = f"did you mean {close[0]!r}?" if close else f"there are: {known}"
             raise InputError(f"there is no column {name!r}; {hint}")
         return name
 
     def matching(self, patterns: Sequence[str]) -> list[str]:
-        found = [
-            name
-            for pattern in patterns
-            for name in (
-                [pattern]
-                if pattern in self.columns
-                else fnmatch.filter(self.columns, pattern) or [self.existing(pattern)]
-            )
-        ]
+        found: list[str] = []
+        for pattern in patterns:
+            if pattern in self.columns:
+                found.append(pattern)
+            else:
+                found += fnmatch.filter(self.columns, pattern) or [self.existing(pattern)]
         return list(dict.fromkeys(found))
 
     def holding(self, model_columns: tuple[str, ...]) -> list[str]:
@@ -93,11 +87,9 @@ class ColumnClassifier:
         if set(held) <= set(self.columns):
             return held
         unnamed = Kind.VECTOR in self.kinds.values() or is_positional(tuple(self.columns))
-        return (
-            []
-            if unnamed or is_positional(model_columns)
-            else [self.existing(name) for name in held]
-        )
+        if unnamed or is_positional(model_columns):
+            return []
+        return [self.existing(name) for name in held]
 
     def width(self, name: str, *, is_vector: bool) -> int | None:
         """The length that most of a vector column's values have."""

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from subflock.io.columns.numbers import numbers
-from subflock.io.columns.values import is_list, is_number, is_text, most_match
+from subflock.io.columns.values import is_list, is_number, is_text, most_match, without_gaps
 from subflock.io.columns.vectors import is_packed, packed_type, vectors
 
 _VALUES_JUDGED = 1000
@@ -44,7 +44,7 @@ def kind_of(column: pa.Array) -> Kind:
         return Kind.NUMBER
     if pa.types.is_temporal(column.type):
         return Kind.TIME
-    column = column.filter(pc.not_equal(column, "")) if is_text(column.type) else column.drop_null()
+    column = without_gaps(column)
     column = column[:: -(-len(column) // _VALUES_JUDGED) or 1]
     if is_list(column.type) or pa.types.is_struct(column.type):
         return _kind_of_lists(column)

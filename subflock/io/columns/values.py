@@ -1,13 +1,19 @@
 """Arrow's types, and tables brought into the one form that the rest of the readers take."""
 
 from collections.abc import Collection, Iterator
+from itertools import chain
+from typing import Any
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
 _LONGEST_KEY = 1024
 _SPARK_FIELDS = ("type", "size", "indices")
+_NARROW = set(
+    map(pa.type_for_alias, ["float32", "float16", "bool", "int8", "uint8", "int16", "uint16"])
+)
 
 Faults = dict[int, str]  # What is wrong with the value, by its position.
 
@@ -55,14 +61,8 @@ def flattened(table: pa.Table) -> pa.Table:
     """Nested fields as columns with dotted names, and wrapped values as themselves."""
     if not any(map(_is_wrapped, set(table.schema.types))):
         return table
-    names, columns = zip(
-        *(
-            leaf
-            for name, column in zip(table.column_names, table.columns, strict=True)
-            for leaf in _leaves(name, column)
-        ),
-        strict=True,
-    )
+    leaves = chain.from_iterable(map(_leaves, table.column_names, table.columns))
+    names, columns = zip(*leaves, strict=True)
     return pa.table(list(columns), list(names), metadata=table.schema.metadata)
 
 
@@ -107,18 +107,19 @@ def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return column.cast(pa.large_string()) if column.type == pa.string_view() else column
 
 
+def from_polars(data: pl.DataFrame | pl.Series) -> Any:
+    """In Arrow's older types, which all of its functions take."""
+    return data.to_arrow(compat_level=pl.CompatLevel.oldest())
+
+
+def without_gaps(column: pa.Array) -> pa.Array:
+    """Empty text is a gap too."""
+    return column.filter(pc.not_equal(column, "")) if is_text(column.type) else column.drop_null()
+
+
 def precision_for(kinds: list[pa.DataType]) -> pa.DataType:
     """float32 if it holds every value of these types exactly, else float64."""
-    narrow = {
-        pa.float32(),
-        pa.float16(),
-        pa.bool_(),
-        pa.int8(),
-        pa.uint8(),
-        pa.int16(),
-        pa.uint16(),
-    }
-    return pa.float32() if narrow.issuperset(kinds) else pa.float64()
+    return pa.float32() if _NARROW.issuperset(kinds) else pa.float64()
 
 
 def keys(column: pa.Array) -> tuple[np.ndarray, Faults]:

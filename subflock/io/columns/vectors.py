@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from subflock.io.columns.numbers import numbers
-from subflock.io.columns.values import Faults, is_bytes, is_list, is_text, most_match
+from subflock.io.columns.values import Faults, from_polars, is_bytes, is_list, is_text, most_match
 from subflock.models.block import MAX_DENSIFIED_WIDTH, wrong_width
 from subflock.models.kernels.sparse import csr
 
@@ -72,14 +72,14 @@ def usual_length(lengths: np.ndarray) -> int:
 
 def _text_vectors(column: pa.Array) -> Vectors:
     """As JSON, PostgreSQL, numpy, PyTorch and Spark print them."""
-    text, level = pl.Series(column), pl.CompatLevel.oldest()
+    text = pl.Series(column)
     if (spark := text.str.extract_groups(_SPARK_TEXT).struct.unnest())["size"].count():
         spark = spark.with_columns(pl.col("values").fill_null(text).str.replace(r"^\(", ""))
-        return _spark_vectors(spark.to_struct().to_arrow(compat_level=level))
+        return _spark_vectors(from_polars(spark.to_struct()))
     text = text.str.replace_all(r",\s*\w+=(\([^)]*\)|[^,)]*)|[A-Za-z][\w.]*\(|\)", "")
     text = text.str.strip_chars(" \t\r\n[]{}(").replace("", None)
     items = text.str.replace_all(r"\s*[,;|]\s*|\s+", ",").str.split(",")
-    found = vectors(items.to_arrow(compat_level=level))
+    found = vectors(from_polars(items))
     shortened = text.str.contains("...", literal=True).fill_null(False).arg_true()
     cause = "was shortened with '...' when it was printed; save the full values"
     return found._replace(faults=found.faults | dict.fromkeys(shortened, cause))
@@ -115,8 +115,7 @@ def is_packed(column: pa.Array) -> bool:
 
 def _packed(column: pa.Array) -> pa.Array:
     if is_text(column.type):
-        decoded = pl.Series(column).str.decode("base64", strict=False)
-        column = decoded.to_arrow(compat_level=pl.CompatLevel.oldest())
+        column = from_polars(pl.Series(column).str.decode("base64", strict=False))
     return column.cast(pa.large_binary()).fill_null(b"")
 
 

@@ -64,11 +64,8 @@ class NpyReader(_MatrixReader):
     def __init__(self, path: str) -> None:
         super().__init__(path)
         with open_raw(path) as file:
-            read_header = (
-                npy.read_array_header_1_0
-                if npy.read_magic(file) == (1, 0)
-                else npy.read_array_header_2_0
-            )
+            is_version_1 = npy.read_magic(file) == (1, 0)
+            read_header = npy.read_array_header_1_0 if is_version_1 else npy.read_array_header_2_0
             shape, self._by_column, self._dtype = read_header(file)
             self._offset, size = file.tell(), file.seek(0, os.SEEK_END)
         if self._dtype.kind not in "biuf":

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 import fastavro
 import polars as pl
 
+from subflock.io.columns.values import from_polars
 from subflock.io.formats.base import (
     CHUNK_BYTES,
     Chunk,
@@ -76,11 +77,8 @@ class AvroReader(Reader):
         with open_raw(self.path) as file:
             file.seek(run.start)
             container = io.BytesIO(self._header + file.read((run.stop or 0) - run.start))
-        if not (
-            isinstance(self._schema, dict)
-            and self._schema["type"] == "record"
-            and _is_tabular(self._schema)
-        ):
+        is_record = isinstance(self._schema, dict) and self._schema["type"] == "record"
+        if not (is_record and _is_tabular(self._schema)):
             records = list(fastavro.reader(container))
             return chunk_of(records, range(run.first_row, run.first_row + len(records)), wanted)
         # polars decodes ten times as fast as fastavro, but lacks most of its codecs.
@@ -90,7 +88,7 @@ class AvroReader(Reader):
             writer.write_block(block)
         plain.seek(0)
         try:
-            table = pl.read_avro(plain).to_arrow(compat_level=pl.CompatLevel.oldest())
+            table = from_polars(pl.read_avro(plain))
         except pl.exceptions.PanicException:
             raise InputError(f"the block after byte {run.start} is damaged") from None
         return Chunk.whole(table, run.first_row)

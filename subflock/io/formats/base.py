@@ -94,14 +94,11 @@ class Reader(ABC):
 
 def spans_between(starts: Sequence[int], first_rows: Sequence[int], pieces: int) -> list[Span]:
     """Joins consecutive runs of records into up to `pieces` spans."""
-    firsts = (
-        sorted({len(starts) * piece // pieces for piece in range(pieces)}) if len(starts) else []
-    )
-    stops = [*(int(starts[first]) for first in firsts[1:]), None]
-    return [
-        Span(int(starts[f]), stop, int(first_rows[f]))
-        for f, stop in zip(firsts, stops, strict=False)
-    ]
+    if not len(starts):
+        return []
+    firsts = sorted({len(starts) * piece // pieces for piece in range(pieces)})
+    offsets = [int(starts[first]) for first in firsts]
+    return list(map(Span, offsets, [*offsets[1:], None], (int(first_rows[at]) for at in firsts)))
 
 
 def vectors_table(matrix: np.ndarray) -> pa.Table:

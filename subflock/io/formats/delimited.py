@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
+from subflock.io.columns.values import from_polars
 from subflock.io.formats.base import Chunk, Wanted
 from subflock.io.formats.dialect import find_dialect
 from subflock.io.formats.lines import LineReader, Lines, Text
@@ -64,9 +65,7 @@ class DelimitedReader(LineReader):
             )
         except pl.exceptions.PolarsError:
             return None
-        return frame.to_arrow(compat_level=pl.CompatLevel.oldest()).select(
-            wanted.among(dialect.names)
-        )
+        return from_polars(frame).select(wanted.among(dialect.names))
 
     def _parse_text(self, data: bytes, columns: list[str]) -> pa.Table:
         dialect = self._dialect

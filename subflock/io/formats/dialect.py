@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +24,7 @@ _QUOTED = re.compile(r'(?<![^,;|\t\n])"(?:[^"]++|"")*+"(?![^,;|\t\r\n])')
 _SINGLE_QUOTED = re.compile(r"(?<![^,;|\t\n ])'[^'\n]++'(?![^,;|\t\n ])")
 _SNIFFED_CHARACTERS = 20_000
 NUMBER = r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?"
+_FIGURE = re.compile(r"[-+.,\d]+([eE][-+]?\d+)?")  # With either decimal mark.
 _WORD_VECTOR = re.compile(rf"([^ \t]++)((?: {NUMBER}){{2,}}+)\s*")
 # What a table has in front more often than a vocabulary: a number, a date, quoted text, other fields.
 _NOT_A_WORD = re.compile(rf'[-+.]*\d.*|".+"|.+[,;|]\W?{NUMBER}|(?i:nan?)')
@@ -122,47 +124,32 @@ def _sniff(head: str) -> Dialect:
 
 def _table_width(records: list[list[str]], *, ragged: bool) -> int:
     # Where spaces separate, a label with spaces in it makes extra fields.
-    widths = Counter(
-        min(len(cells), _numbers_in_front(cells) + 1)
-        if ragged and _numbers_in_front(cells)
-        else len(cells)
-        for cells in records
-    )
+    widths: Counter[int] = Counter()
+    for cells in records:
+        numbers = _numbers_in_front(cells) if ragged else 0
+        widths[min(len(cells), numbers + 1) if numbers else len(cells)] += 1
     return max(widths, key=lambda width: (widths[width], width))
 
 
 def _first_record(records: list[list[str]], width: int, *, ragged: bool) -> int:
     """Titles above the table are narrower than it, or mostly empty."""
     for index, cells in enumerate(records[:-1]):
-        is_title = (
-            sum(map(bool, cells)) <= 2
-            and width > 3
-            and not _numbers_in_front(cells)
-            and not cells[-1]
-        )
-        is_title |= width > 1 and not any(cells[1:]) and not _numbers_in_front(cells)
+        numbers = _numbers_in_front(cells)
+        is_title = sum(map(bool, cells)) <= 2 and width > 3 and not numbers and not cells[-1]
+        is_title |= width > 1 and not any(cells[1:]) and not numbers
         # A remark can have the table's width by chance.
         is_title |= cells[0].startswith("# ") or (
             cells[0].startswith("#") and not any(re.match(r"\W*\d", cell) for cell in cells[1:])
         )
-        if not is_title and (
-            len(cells) == width or (ragged and _numbers_in_front(cells) == width - 1)
-        ):
+        if not is_title and (len(cells) == width or (ragged and numbers == width - 1)):
             return index
-        if _numbers_in_front(cells) > 1:  # A damaged first row is still a row.
+        if numbers > 1:  # A damaged first row is still a row.
             return index
     return len(records) - 1
 
 
 def _numbers_in_front(cells: list[str]) -> int:
-    return next(
-        (
-            index
-            for index, cell in enumerate(cells)
-            if not re.fullmatch(r"[-+.,\d]+([eE][-+]?\d+)?", cell)
-        ),
-        len(cells),
-    )
+    return len(list(takewhile(_FIGURE.fullmatch, cells)))
 
 
 def _uneven_header(
@@ -188,12 +175,8 @@ def _uneven_header(
         series = len({re.sub(r"\d+", "", cell) for cell in header}) == 1
         measured = any(re.fullmatch(r"[-+]?\d*[.,]\d+.*", cell) for cell in fronts)
         heads_names = re.fullmatch(r"(?i)(.*[_ .])?(id|key|name)", header[0])
-        if (
-            (quoted or indented or series)
-            and not measured
-            and not heads_names
-            and any(records[row][-1] for row in rows)
-        ):
+        has_row_names = (quoted or indented or series) and not (measured or heads_names)
+        if has_row_names and any(records[row][-1] for row in rows):
             return _distinct(["", *header])
     # Some writers end the rows, or only the header, with a delimiter.
     common = min(len(header), width)
@@ -232,7 +215,7 @@ def _is_header(first: list[str], body: list[list[str]]) -> bool:
 def _numbers_its_columns(cells: list[str]) -> bool:
     """As pandas does, perhaps after an index, and with a few columns named or dropped since."""
     numbers = [int(cell) for cell in cells if re.fullmatch(r"0|[1-9][0-9]{0,5}", cell)]
-    if sum(_numbers_in_front([cell]) for cell in cells) > len(numbers):
+    if sum(bool(_FIGURE.fullmatch(cell)) for cell in cells) > len(numbers):
         return False
     if len(numbers) < 5:
         counted = [str(column) for column in range(len(cells))]
@@ -257,15 +240,9 @@ def _arff_dialect(head: str) -> Dialect:
         raise InputError("the ARFF header has no @data line")
     if re.match(r"(\s*%.*\n)*\s*\{", head[data.end() :]):
         raise InputError("sparse ARFF is not supported; save it as dense ARFF or CSV")
-    names = re.findall(r"""(?im)^\s*@attribute\s+('[^']*'|"[^"]*"|\S+)""", head[: data.start()])
-    return Dialect(
-        ",",
-        "'",
-        "\\",
-        "%",
-        _distinct([name.strip("'\"") for name in names]),
-        len(head[: data.end()].encode()),
-    )
+    declared = re.findall(r"""(?im)^\s*@attribute\s+('[^']*'|"[^"]*"|\S+)""", head[: data.start()])
+    names = _distinct([name.strip("'\"") for name in declared])
+    return Dialect(",", "'", "\\", "%", names, len(head[: data.end()].encode()))
 
 
 def _distinct(cells: list[str]) -> tuple[str, ...]:

@@ -84,21 +84,18 @@ def find_files(pattern: str | os.PathLike[str]) -> list[File]:
     literal = path if exists_here else re.split(r"[*?\[]", path)[0]
     base = literal if literal == path else literal.rpartition("/")[0]
     with wrap_read_errors(path):
-        if exists_here or not is_local(path):
-            found = (
-                list(_walk([path], len(base))) if exists_here else _remote_matches(f"{literal}**")
-            )
+        if exists_here:
+            found = list(_walk([path], len(base)))
+        elif not is_local(path):
+            found = _remote_matches(f"{literal}**")
         else:  # Python's own `**` never ends in a loop of links.
             found = list(_walk(glob.glob(re.sub(r"\*\*.*", "*", path)), len(base)))  # noqa: PTH207
     named = _matcher(glob.escape(path) if exists_here else path)
     listed, found = found, [file for file in found if named.fullmatch(file.path)]
     files = sorted(file for file in found if not _CLUTTER.search(file.path[len(base) :]))
     if not files:
-        raise InputError(
-            f"no file matches {pattern}"
-            if literal != path or found
-            else f"there is no file at {pattern}"
-        )
+        cause = "no file matches" if literal != path or found else "there is no file at"
+        raise InputError(f"{cause} {pattern}")
     if files[0].path != path:
         _refuse_tables(files, base, listed)
     return files
@@ -175,11 +172,9 @@ def listing(folder: str) -> dict[str, int]:
 
 
 def open_raw(path: str) -> BinaryIO:
-    return (
-        Path(path).open("rb")
-        if is_local(path)
-        else filesystems().open(path, compression_type="uncompressed")
-    )
+    if is_local(path):
+        return Path(path).open("rb")
+    return filesystems().open(path, compression_type="uncompressed")
 
 
 def read_bytes(path: str, most: int | None = None) -> bytes:

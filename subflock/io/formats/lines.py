@@ -88,9 +88,9 @@ class Text:
         with open_decompressed(self.path) as file:
             position = file.seek(start) if self.seekable else 0
             while piece := file.read(size if stop is None else min(size, stop - position)):
-                if self.encoding == "cp1252" and (found := _UTF_8.search(tail + piece)):
-                    raise self._mixed(found.string, found.start())
-                tail = piece[-2:]
+                if self.encoding == "cp1252":
+                    self._refuse_utf_8(tail + piece)
+                    tail = piece[-2:]  # A read may end within a sequence.
                 # Whole ASCII is valid UTF-8, and far quicker to check.
                 if self.encoding != "utf-8" or decoder.getstate()[0] or not piece.isascii():
                     try:
@@ -100,6 +100,11 @@ class Text:
                     piece = piece if self.encoding == "utf-8" else text.encode()
                 yield piece[max(0, start - position) :]
                 position += len(piece)
+
+    def _refuse_utf_8(self, data: bytes) -> None:
+        # The decoder shows that there is no sequence at all far sooner than the pattern does.
+        if not data.decode(errors="ignore").isascii() and (found := _UTF_8.search(data)):
+            raise self._mixed(data, found.start())
 
     def _mixed(self, data: bytes, at: int) -> InputError:
         return InputError(
@@ -152,14 +157,11 @@ class Lines(NamedTuple):
 
     def joined(self, which: np.ndarray) -> bytes:
         """Just these records, a line each."""
+        if not len(which):
+            return b""
         starts, stops = self.starts[which], self.stops[which]
-        breaks = np.flatnonzero(starts[1:] - stops[:-1] > 2) + 1
-        breaks = np.union1d(breaks, np.flatnonzero(np.diff(which) > 1) + 1)
-        runs = (
-            zip(starts[np.r_[0, breaks]], stops[np.r_[breaks - 1, -1]], strict=True)
-            if len(which)
-            else ()
-        )
+        breaks = np.flatnonzero((starts[1:] - stops[:-1] > 2) | (np.diff(which) > 1)) + 1
+        runs = zip(starts[np.r_[0, breaks]], stops[np.r_[breaks - 1, -1]], strict=True)
         return b"\n".join([*(memoryview(self.data)[start:stop] for start, stop in runs), b""])
 
     def as_csv(self, which: np.ndarray, syntax: Syntax) -> bytes:

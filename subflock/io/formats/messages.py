@@ -68,29 +68,9 @@ class MessageFormat:
 
     def decode(self, values: Sequence[bytes], wanted: Wanted | None) -> Chunk:
         """The chunk's rows are positions among the values."""
-        if self.name != "float32":
-            return chunk_of([self._record(value) for value in values], range(len(values)), wanted)
-        sizes = np.fromiter(map(len, values), np.int64, len(values))
-        bad = np.flatnonzero((sizes % 4 > 0) | (sizes == 0) | (sizes > MAX_MESSAGE_BYTES)).tolist()
-        rejects = [
-            Reject(
-                _size_fault(sizes[row])
-                or f"{sizes[row]} bytes are no whole number of float32 values",
-                row=row,
-            )
-            for row in bad
-        ]
-        rows = np.delete(np.arange(len(values)), bad)
-        floats = np.frombuffer(
-            b"".join([values[row] for row in rows.tolist()] if bad else values), "<f4"
-        )
-        return Chunk(
-            pa.table(
-                {BARE: pa.LargeListArray.from_arrays(np.r_[0, np.cumsum(sizes[rows] // 4)], floats)}
-            ),
-            rows,
-            rejects,
-        )
+        if self.name == "float32":
+            return _float32_chunk(values)
+        return chunk_of([self._record(value) for value in values], range(len(values)), wanted)
 
     def _record(self, value: bytes) -> Any:
         try:
@@ -123,10 +103,8 @@ class MessageFormat:
 
         def parsed(entry: dict[str, Any]) -> Any:
             for other in entry.get("references", ()):
-                parsed(
-                    self._get(f"subjects/{other['subject']}/versions/{other['version']}")
-                    or {"schema": '"null"'}
-                )
+                path = f"subjects/{other['subject']}/versions/{other['version']}"
+                parsed(self._get(path) or {"schema": '"null"'})
             return fastavro.parse_schema(orjson.loads(entry["schema"]), named)
 
         return parsed(entry) if entry and entry.get("schemaType", "AVRO") == "AVRO" else None
@@ -135,16 +113,12 @@ class MessageFormat:
         """Waits out an outage."""
         import requests  # Slow to load.
 
-        user, _, password = (
-            read_settings(self.settings_file).get("basic.auth.user.info", "").partition(":")
-        )
+        login = read_settings(self.settings_file).get("basic.auth.user.info", "")
+        user, _, password = login.partition(":")
+        url = f"{(self.registry or '').rstrip('/')}/{path}"
         while True:
             try:
-                reply = requests.get(
-                    f"{(self.registry or '').rstrip('/')}/{path}",
-                    auth=(user, password) if user else None,
-                    timeout=10,
-                )
+                reply = requests.get(url, auth=(user, password) if user else None, timeout=10)
                 if reply.status_code in (401, 403):
                     raise RegistryError(
                         "the schema registry refused us; set basic.auth.user.info in --kafka_config"
@@ -154,12 +128,23 @@ class MessageFormat:
                 reply.raise_for_status()
                 return reply.json()
             except requests.RequestException as error:
-                _log.warning(
-                    "waiting for the schema registry at %s (%s)",
-                    self.registry,
-                    type(error).__name__,
-                )
+                cause = type(error).__name__
+                _log.warning("waiting for the schema registry at %s (%s)", self.registry, cause)
                 time.sleep(2)
+
+
+def _float32_chunk(values: Sequence[bytes]) -> Chunk:
+    sizes = np.fromiter(map(len, values), np.int64, len(values))
+    bad = np.flatnonzero((sizes % 4 > 0) | (sizes == 0) | (sizes > MAX_MESSAGE_BYTES)).tolist()
+    rejects = []
+    for row in bad:
+        uneven = f"{sizes[row]} bytes are no whole number of float32 values"
+        rejects.append(Reject(_size_fault(sizes[row]) or uneven, row=row))
+    rows = np.delete(np.arange(len(values)), bad)
+    data = b"".join([values[row] for row in rows.tolist()] if bad else values)
+    starts = np.r_[0, np.cumsum(sizes[rows] // 4)]
+    vectors = pa.LargeListArray.from_arrays(starts, np.frombuffer(data, "<f4"))
+    return Chunk(pa.table({BARE: vectors}), rows, rejects)
 
 
 def _size_fault(size: int) -> str | None:

@@ -21,6 +21,7 @@ from subflock.io.formats.files import is_local, open_raw
 
 # Row groups up to this size are decoded whole, side by side; larger ones a batch at a time.
 _WHOLE_GROUP_BYTES = 8 * CHUNK_BYTES
+_READING = {"buffer_size": 1 << 18, "pre_buffer": False, "page_checksum_verification": True}
 
 
 class ParquetReader(Reader):
@@ -38,12 +39,7 @@ class ParquetReader(Reader):
     def _open(self) -> Iterator[pq.ParquetFile]:
         # Arrow's own local files are read without the GIL.
         with pa.OSFile(self.path) if is_local(self.path) else open_raw(self.path) as file:
-            options = {
-                "buffer_size": 1 << 18,
-                "pre_buffer": False,
-                "page_checksum_verification": True,
-            }
-            yield pq.ParquetFile(file, metadata=self._metadata, **options)
+            yield pq.ParquetFile(file, metadata=self._metadata, **_READING)
 
     def estimate_rows(self, size: int) -> int:
         return int(self._first_rows[-1])

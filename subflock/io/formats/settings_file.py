@@ -2,7 +2,7 @@
 
 import configparser
 
-from subflock.io.formats.files import absolute, open_raw, wrap_read_errors
+from subflock.io.formats.files import absolute, read_bytes, wrap_read_errors
 from subflock.models.errors import InputError
 
 
@@ -11,15 +11,10 @@ def read_settings(path: str | None) -> dict[str, str]:
     if not path:
         return {}
     parser = configparser.RawConfigParser(strict=False, comment_prefixes=("#", "!"))
-    with wrap_read_errors(path := absolute(path)), open_raw(path) as file:
+    with wrap_read_errors(path := absolute(path)):
         try:
-            lines = (
-                file.read()
-                .decode("utf-8-sig")
-                .replace("\r\n", "\n")
-                .replace("\\\n", " ")
-                .splitlines()
-            )
+            text = read_bytes(path).decode("utf-8-sig")
+            lines = text.replace("\r\n", "\n").replace("\\\n", " ").splitlines()
             parser.read_string("\n".join(["[settings]", *map(str.strip, lines)]))
         except (configparser.Error, UnicodeError):
             raise InputError("every line must be name=value or a comment, in UTF-8") from None

@@ -61,10 +61,7 @@ class _Csv(TableWriter):
 
     def __init__(self, file: BinaryIO, schema: pa.Schema) -> None:
         super().__init__(file, schema)
-        names = pl.Series(schema.names).str.replace(self._FORMULA, "'$1")
-        self._file.write(
-            pl.DataFrame([names.to_list()], orient="row").write_csv(include_header=False).encode()
-        )
+        self._write_frame(pl.DataFrame([schema.names], orient="row"))
 
     def write(self, table: pa.Table) -> None:
         for index, kind in enumerate(table.schema.types):
@@ -76,9 +73,10 @@ class _Csv(TableWriter):
                 table = table.set_column(
                     index, table.column_names[index], pa.array(texts, pa.string())
                 )
-        frame = pl.DataFrame(table).with_columns(
-            pl.col(pl.String).str.replace(self._FORMULA, "'$1")
-        )
+        self._write_frame(pl.DataFrame(table))
+
+    def _write_frame(self, frame: pl.DataFrame) -> None:
+        frame = frame.with_columns(pl.col(pl.String).str.replace(self._FORMULA, "'$1"))
         self._file.write(frame.write_csv(include_header=False).encode())
 
 
@@ -97,10 +95,8 @@ class _Avro(TableWriter):
 
     def write(self, table: pa.Table) -> None:
         for record in table.rename_columns(self._names).to_pylist():
-            self._writer.write(
-                record
-                | {name: str(record[name]) for name in self._as_text if record[name] is not None}
-            )
+            texts = {name: str(record[name]) for name in self._as_text if record[name] is not None}
+            self._writer.write(record | texts)
 
     def finish(self) -> None:
         self._writer.flush()
