@@ -11,7 +11,7 @@ import orjson
 from subflock.io.columns.choice import ColumnChoice
 from subflock.io.folder import ResultFolder
 from subflock.io.formats.base import Span
-from subflock.io.formats.files import TRUTH_SUFFIX, absolute, exists, open_raw, wrap_read_errors
+from subflock.io.formats.files import TRUTH_SUFFIX, absolute, exists, read_bytes, wrap_read_errors
 from subflock.io.formats.saved_model import load_model
 from subflock.io.input import Input
 from subflock.io.parts import Part
@@ -49,24 +49,15 @@ def evaluate(options: Namespace) -> dict[str, float]:
         found.append(clusters)
         rows.append(block.rows)
         labels += [] if block.keys is None else [block.keys.astype(str)]
-    scores = {
-        "WCSSE": float(
-            sum(np.sum(moments.scatter) for moments in scatter if moments.scatter is not None)
-        )
-    }
+    scores = {"WCSSE": float(sum(np.sum(moments.scatter) for moments in scatter))}  # type: ignore[arg-type]
     assigned, true = np.concatenate(found), np.concatenate(labels) if labels else None
     if true is not None:
-        scores |= {
-            "ARI": adjusted_rand_score(true, assigned),
-            "NMI": normalized_mutual_info_score(true, assigned),
-        }
+        scores["ARI"] = adjusted_rand_score(true, assigned)
+        scores["NMI"] = normalized_mutual_info_score(true, assigned)
     beside = inputs[0] + TRUTH_SUFFIX
     if truth := options.truth or (beside if true is not None and exists(beside) else None):
-        subspaces: list[Any] = (
-            model.subspaces
-            if isinstance(model, P3CModel)
-            else [range(len(model.columns))] * len(model.ids)
-        )
+        full = [range(len(model.columns))] * len(model.ids)
+        subspaces: list[Any] = model.subspaces if isinstance(model, P3CModel) else full
         ours = [
             SubspaceCluster(np.flatnonzero(assigned == id_), frozenset(map(int, s)))
             for id_, s in zip(model.ids, subspaces, strict=True)
@@ -97,8 +88,8 @@ def _blocks(inputs: list[str], model: Model, label_field: str, missing: str) -> 
 def _true_clusters(
     path: str, columns: tuple[str, ...], labels: np.ndarray | None, rows: np.ndarray
 ) -> list[SubspaceCluster]:
-    with wrap_read_errors(path), open_raw(path) as file:
-        content = file.read()
+    with wrap_read_errors(path):
+        content = read_bytes(path)
         if content.startswith(b"DIM="):
             return [
                 c._replace(rows=np.flatnonzero(np.isin(rows, c.rows)))

@@ -25,11 +25,8 @@ _START = 1_767_225_600  # 2026-01-01T00:00:00Z
 
 
 def generate(options: Namespace) -> None:
-    extension = (
-        "jsonl"
-        if options.output == "-" or is_broker(options.output)
-        else options.output.rpartition(".")[2]
-    )
+    is_file = options.output != "-" and not is_broker(options.output)
+    extension = options.output.rpartition(".")[2] if is_file else "jsonl"
     if extension not in (*WRITERS, "npy"):
         raise InputError(f"the output must be - or end in .{', .'.join(WRITERS)} or .npy")
     require_whole("rows", options.rows, 1, 10**12)
@@ -46,26 +43,18 @@ def generate(options: Namespace) -> None:
         raise InputError("boxes take no --drift, and a --sigma above zero")
     else:
         truth = SubspaceClusters.random(options.clusters, options.dimensions, rng, options.sigma)
-        _write_truth(options.output, truth)
-    tables = _tables(
-        options,
-        truth,
-        rng,
-        as_vectors=extension == "npy"
-        or options.message_format == "float32"
-        or (options.kind == "gaussian" and extension != "csv"),
-    )
+        if is_file:
+            _write_truth(options.output, truth)
+    is_raw = extension == "npy" or options.message_format == "float32"
+    as_vectors = is_raw or (options.kind == "gaussian" and extension != "csv")
+    tables = _tables(options, truth, rng, as_vectors=as_vectors)
     if is_broker(options.output):
         _publish(options, tables)
         return
     first = next(tables)
-    with (
-        nullcontext(sys.stdout.buffer)
-        if options.output == "-"
-        else new_file(options.output) as file
-    ):
+    with new_file(options.output) if is_file else nullcontext(sys.stdout.buffer) as file:
         if extension == "npy":
-            _write_npy(file, first, tables, (options.rows, options.dimensions))
+            _write_npy(file, chain([first], tables), (options.rows, options.dimensions))
         else:
             write_tables(file, extension, first, tables)
 
@@ -80,9 +69,8 @@ def _write_truth(output: str, truth: SubspaceClusters) -> None:
         }
         for cluster, columns in enumerate(truth.subspaces)
     ]
-    if output != "-" and not is_broker(output):
-        with new_file(output + TRUTH_SUFFIX) as file:
-            file.write(json_line({"clusters": clusters}))
+    with new_file(output + TRUTH_SUFFIX) as file:
+        file.write(json_line({"clusters": clusters}))
 
 
 def _tables(
@@ -104,11 +92,10 @@ def _tables(
         else:
             values, labels = truth.draw(len(ids), options.noise, rng)
         times = {} if seconds is None else {"time": epoch + seconds}
-        features = (
-            {"vector": vectors_table(values)[BARE]}
-            if as_vectors
-            else {f"x{i}": column for i, column in enumerate(values.T)}
-        )
+        if as_vectors:
+            features = {"vector": vectors_table(values)[BARE]}
+        else:
+            features = {f"x{i}": column for i, column in enumerate(values.T)}
         yield pa.table({"id": ids} | times | features | {"label": labels})
 
 
@@ -129,9 +116,7 @@ def _publish(options: Namespace, tables: Iterator[pa.Table]) -> None:
             )
 
 
-def _write_npy(
-    file: BinaryIO, first: pa.Table, rest: Iterator[pa.Table], shape: tuple[int, int]
-) -> None:
+def _write_npy(file: BinaryIO, tables: Iterator[pa.Table], shape: tuple[int, int]) -> None:
     npy.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
-    for table in chain([first], rest):
+    for table in tables:
         file.write(table["vector"].chunk(0).flatten().to_numpy().tobytes())

@@ -20,7 +20,7 @@ from subflock.io.columns.choice import ColumnChoice, choose_layout
 from subflock.io.columns.kinds import Kind, kind_of
 from subflock.io.columns.layout import Layout
 from subflock.io.columns.numbers import numbers
-from subflock.io.columns.values import flattened, is_text, whole
+from subflock.io.columns.values import flattened, whole, without_gaps
 from subflock.io.columns.vectors import usual_length, vectors
 from subflock.io.decoding import Decoder
 from subflock.io.formats.base import SAMPLE_ROWS, Chunk
@@ -40,10 +40,8 @@ def inspect(options: Namespace) -> dict[str, Any]:
     found: dict[str, Any]
     choose: Callable[[ColumnChoice], Layout]
     if is_stream:
-        sample, found = (
-            _first_messages(options.input, message_format(options), options.kafka_config),
-            {"format": f"{options.message_format} messages"},
-        )
+        sample = _first_messages(options.input, message_format(options), options.kafka_config)
+        found = {"format": f"{options.message_format} messages"}
         choose = partial(choose_layout, sample, timed=True)
     else:
         preview = InputPreview.at(options.input)
@@ -111,14 +109,9 @@ def _describe(column: pa.Array, decimal_comma: bool) -> dict[str, Any]:
         present = np.count_nonzero(~np.isnan(values))
     elif kind is Kind.VECTOR:
         values, lengths, *_ = vectors(column)
-        present, described["width"] = (
-            np.count_nonzero(lengths),
-            usual_length(lengths),
-        )
+        present, described["width"] = np.count_nonzero(lengths), usual_length(lengths)
     else:
-        column = (
-            column.filter(pc.not_equal(column, "")) if is_text(column.type) else column.drop_null()
-        )
+        column = without_gaps(column)
         values, present = np.empty(0), len(column)
     if len(finite := values[np.isfinite(values)]):
         described["range"] = [finite.min().item(), finite.max().item()]

@@ -7,6 +7,8 @@ from tqdm import tqdm
 
 from subflock.io import parts
 
+_STYLE = {"unit": " rows", "unit_scale": True, "delay": 0.5, "leave": False, "disable": None}
+
 
 @contextmanager
 def progress_bars(rows: int | None) -> Iterator[None]:
@@ -15,14 +17,7 @@ def progress_bars(rows: int | None) -> Iterator[None]:
     def advance(count: int) -> None:
         if not count or not bars:
             close()
-            options = {
-                "unit": " rows",
-                "unit_scale": True,
-                "delay": 0.5,
-                "leave": False,
-                "disable": None,
-            }
-            bars.append(tqdm(desc=f"pass {len(bars) + 1}", total=rows, **options))
+            bars.append(tqdm(desc=f"pass {len(bars) + 1}", total=rows, **_STYLE))
         bars[-1].update(count)
 
     def close() -> None:

@@ -16,35 +16,19 @@ TEMPLATES = {"stream": ("stream",), "batch": ("rphash", "p3c")}
 
 def parameters(template: str) -> dict[str, Option]:
     commands = TEMPLATES[template]
-    chosen = (
-        {
-            "algorithm": Option(
-                "algorithm", "which algorithm to run", choices=commands, required=True
-            )
-        }
-        if len(commands) > 1
-        else {}
-    )
-    for option in (
-        option for command in commands for option in JOBS[command].options if not option.local
-    ):
-        name = option.name.lower()
-        everywhere = all(option in JOBS[command].options for command in commands)
-        choices = tuple(
-            dict.fromkeys(
-                (chosen[name].choices or () if name in chosen else ()) + (option.choices or ())
-            )
-        )
-        text = (
-            option.help
-            if everywhere or name not in chosen
-            else "adaptive, or a published variant of the algorithm"
-        )
-        chosen[name] = option._replace(
-            help=text,
-            choices=choices,
-            required=everywhere and (option.required or option.name.isupper()),
-        )
+    chosen = {}
+    if len(commands) > 1:
+        text = "which algorithm to run"
+        chosen["algorithm"] = Option("algorithm", text, choices=commands, required=True)
+    offered = [option for command in commands for option in JOBS[command].options]
+    for option in (option for option in offered if not option.local):
+        name, choices, text = option.name.lower(), option.choices or (), option.help
+        everywhere = offered.count(option) == len(commands)
+        if name in chosen and not everywhere:
+            choices = tuple(dict.fromkeys((chosen[name].choices or ()) + choices))
+            text = "adaptive, or a published variant of the algorithm"
+        required = everywhere and (option.required or option.name.isupper())
+        chosen[name] = option._replace(help=text, choices=choices, required=required)
     return chosen
 
 

@@ -64,16 +64,9 @@ def _row(column: dict[str, Any]) -> tuple[str, str, str, str, str]:
             for end in column["range"]
         )
         values = f"{low} to {high}" if column["range"][0] != column["range"][1] else f"always {low}"
+    elif "example" in column:
+        values = f"{column['distinct']:,} distinct, such as {column['example']!r}"
     else:
-        values = (
-            f"{column['distinct']:,} distinct, such as {column['example']!r}"
-            if "example" in column
-            else ""
-        )
-    return (
-        printable(column["name"] or "(unnamed)"),
-        use,
-        kind,
-        f"{column['gaps']:,}",
-        printable(values),
-    )
+        values = ""
+    name = column["name"] or "(unnamed)"
+    return printable(name), use, kind, f"{column['gaps']:,}", printable(values)
