@@ -1,6 +1,7 @@
 """Text files as batches of whole records, numbered before anything parses them."""
 
 import codecs
+import re
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -38,6 +39,11 @@ _BLANKED = bytes.maketrans(bytes([*range(1, 9), *range(14, 32), *b"<#"]), b" " *
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "cp1252"] + [
     f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")
 ]
+# Windows-1252 decodes almost any bytes, so UTF-8 within it is known by its sequences of two and of
+# three. Left out are those that true text has: a mark after É or ß, or a letter and a no-break space.
+_UTF_8 = re.compile(
+    rb"[\x80-\xbf](?:(?<=[\xc2-\xc8\xca-\xde].)|(?<=[\xe0-\xf4][\x80-\x9f\xa1-\xbf].))"
+)
 
 
 @dataclass(frozen=True)
@@ -78,26 +84,33 @@ class Text:
 
     def pieces(self, start: int, stop: int | None, size: int) -> Iterator[bytes]:
         """The bytes between two offsets of the UTF-8 form."""
-        decoder = codecs.getincrementaldecoder(self.encoding)()
+        decoder, tail = codecs.getincrementaldecoder(self.encoding)(), b""
         with open_decompressed(self.path) as file:
             position = file.seek(start) if self.seekable else 0
             while piece := file.read(size if stop is None else min(size, stop - position)):
+                if self.encoding == "cp1252":
+                    self._refuse_utf_8(tail + piece)
+                    tail = piece[-2:]  # A read may end within a sequence.
                 # Whole ASCII is valid UTF-8, and far quicker to check.
                 if self.encoding != "utf-8" or decoder.getstate()[0] or not piece.isascii():
-                    text = self._decoded(piece, decoder)
+                    try:
+                        text = decoder.decode(piece)
+                    except UnicodeDecodeError as error:
+                        raise self._mixed(error.object, error.start) from None
                     piece = piece if self.encoding == "utf-8" else text.encode()
                 yield piece[max(0, start - position) :]
                 position += len(piece)
 
-    def _decoded(self, piece: bytes, decoder: codecs.IncrementalDecoder) -> str:
-        try:
-            return decoder.decode(piece)
-        except UnicodeDecodeError as error:
-            near = error.object[max(0, error.start - 20) : error.end + 20]
-            raise InputError(
-                f"the file starts in the encoding {self.encoding}, but {near!r} is in another;"
-                " save all of it as UTF-8"
-            ) from None
+    def _refuse_utf_8(self, data: bytes) -> None:
+        # The decoder shows that there is no sequence at all far sooner than the pattern does.
+        if not data.decode(errors="ignore").isascii() and (found := _UTF_8.search(data)):
+            raise self._mixed(data, found.start())
+
+    def _mixed(self, data: bytes, at: int) -> InputError:
+        return InputError(
+            f"the file has text in the encoding {self.encoding}, but "
+            f"{data[max(0, at - 20) : at + 20]!r} is in another; save all of it as UTF-8"
+        )
 
 
 class Syntax(NamedTuple):
@@ -144,14 +157,11 @@ class Lines(NamedTuple):
 
     def joined(self, which: np.ndarray) -> bytes:
         """Just these records, a line each."""
+        if not len(which):
+            return b""
         starts, stops = self.starts[which], self.stops[which]
-        breaks = np.flatnonzero(starts[1:] - stops[:-1] > 2) + 1
-        breaks = np.union1d(breaks, np.flatnonzero(np.diff(which) > 1) + 1)
-        runs = (
-            zip(starts[np.r_[0, breaks]], stops[np.r_[breaks - 1, -1]], strict=True)
-            if len(which)
-            else ()
-        )
+        breaks = np.flatnonzero((starts[1:] - stops[:-1] > 2) | (np.diff(which) > 1)) + 1
+        runs = zip(starts[np.r_[0, breaks]], stops[np.r_[breaks - 1, -1]], strict=True)
         return b"\n".join([*(memoryview(self.data)[start:stop] for start, stop in runs), b""])
 
     def as_csv(self, which: np.ndarray, syntax: Syntax) -> bytes:
