@@ -70,14 +70,12 @@ def live_labels(model: Any, block: Block) -> LabelledBlock:
     A row that a baseline found usual is left out, unless it is in a cluster.
     """
     if model and block.width == len(model.columns):
-        labels = LabelledBlock(block, *model.label(block), model.version)
+        (clusters, scores), version = model.label(block), model.version
     else:
+        version = None
         clusters, scores = (np.ma.masked_all(len(block), kind) for kind in (np.int64, float))
-        labels = LabelledBlock(block, clusters, scores)
-    if block.weights is None:
-        return labels
-    is_owned = np.ma.filled(labels.clusters, NOISE) != NOISE
-    kept = np.flatnonzero(is_owned | (block.weights != USUAL_WEIGHT))
-    return LabelledBlock(
-        block.take(kept), labels.clusters[kept], labels.scores[kept], labels.version
-    )
+    if block.weights is not None:
+        is_owned = np.ma.filled(clusters, NOISE) != NOISE
+        kept = np.flatnonzero(is_owned | (block.weights != USUAL_WEIGHT))
+        block, clusters, scores = block.take(kept), clusters[kept], scores[kept]
+    return LabelledBlock(block, clusters, scores, version)

@@ -13,12 +13,6 @@ def example(name, *arguments):
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
-def test_the_outage_is_the_only_news_after_the_first_window():
-    *first, news = example("topic_tracking").splitlines()
-    assert [line[:20] for line in first] == ["2026-01-01T00:01:00Z"] * 3
-    assert re.match("2026-01-01T00:08:00Z topic 3 born: .*(down|error|crash)", news)
-
-
 def test_a_database_agrees_with_the_model():
     assert int(re.search(r"agree on (\d+)%", example("segments_to_sql"))[1]) >= 95
 

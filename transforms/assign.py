@@ -30,6 +30,8 @@ class AssignClusters(RejectingTransform):
         vector_field: For rows with named fields, the one that holds the vector.
         id_field: The one that names each row.
         missing: "keep" or "reject" rows with gaps; "auto" keeps them if they are common.
+        text_field: The field of text, for `embed`.
+        embed: The encoder that made the model's rows from text.
 
     Example:
         >>> labels, rejects = rows | AssignClusters(rows | FitRPHash(10)).with_rejects()
@@ -44,6 +46,8 @@ class AssignClusters(RejectingTransform):
         vector_field: str | None = None,
         id_field: str | None = None,
         missing: str = "auto",
+        text_field: str | None = None,
+        embed: str | None = None,
     ) -> None:
         super().__init__()
         self._model = loaded(model)
@@ -51,7 +55,13 @@ class AssignClusters(RejectingTransform):
             raise TypeError(
                 f"expected a model, a path or a PCollection; an estimator's is `model_`, not {model!r}"
             )
-        self._choice = ColumnChoice(vector_field=vector_field, id_field=id_field, missing=missing)
+        self._choice = ColumnChoice(
+            vector_field=vector_field,
+            id_field=id_field,
+            missing=missing,
+            text_field=text_field,
+            embed=embed,
+        )
         self._batched, self._counts_rows = batched, counts_rows
 
     def expand(self, rows: beam.PCollection) -> Any:

@@ -1,6 +1,6 @@
 """A sample of rows that depends on their content alone: not on their order, nor on the sharding."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -30,6 +30,10 @@ class RowSample:
         self._threshold = np.inf
         # Rows, hashes and counts. Parts are collected, and compacted together now and then.
         self._parts = [(np.empty((0, width), np.float32), np.empty(0, np.uint64), np.empty(0))]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy holds only the rows that are kept, so that it fits a runner's buffers."""
+        return vars(self) | {"_parts": [self._kept()]}
 
     def add(self, rows: np.ndarray) -> None:
         for start in range(0, len(rows), _BATCH_CAPACITIES * self._capacity):

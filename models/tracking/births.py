@@ -30,7 +30,7 @@ def add_births(
     rng: np.random.Generator,
 ) -> None:
     """Rows that a baseline found usual are sampled apart from the others, and so tested apart."""
-    centers = groups.metric.normalized(centers)
+    plain, centers = map(groups.metric.normalized, (groups.rows.points, centers))
     is_taken = np.zeros(len(groups.rows), np.bool_)
     for kind in (~groups.is_usual, groups.is_usual):
         own = _fair_sample(groups, np.flatnonzero(kind & (groups.ages == 0)), rng)
@@ -40,8 +40,8 @@ def add_births(
         rows, tried = np.append(own, earlier), _worth_trying(groups, own)
         is_open = ~is_taken[rows]
         for ball in new_regions(view.points[rows], groups.ages[rows], tried, is_open):
-            is_scatter = _is_scatter(groups, view.full, rows, ball)
-            if not (is_scatter or _is_known(groups, view.full, centers, rows, ball)):
+            is_scatter = _is_scatter(groups, plain, rows, ball)
+            if not (is_scatter or _is_known(groups, plain, centers, rows, ball)):
                 is_taken[_add(groups, rows[ball.recent])] = True
                 is_open &= ~is_taken[rows]
 
@@ -95,8 +95,12 @@ def _is_known(
         has_shifted = distances[nearest] < _SHIFT_RADII * radius and gain < len(members) / 2
         # One that is itself new, or has surged, has many recent rows in every part.
         others = np.setdiff1d(np.flatnonzero(labels == nearest), ball.members)
-        contrast = _odds(ball.is_recent[ball.members]) / _odds(ball.is_recent[others])
-        if has_shifted or contrast < _LEAST_CONTRAST or group.radius <= _COPIES_RADIUS * radius:
+        odds, usual = _odds(ball.is_recent[others]), _odds(ball.is_recent)
+        has_surged = odds > _LEAST_CONTRAST * usual and ball.is_recent[others].sum() > 2 * len(
+            members
+        )
+        has_surged |= _odds(ball.is_recent[ball.members]) < _LEAST_CONTRAST * odds
+        if has_shifted or has_surged or group.radius <= _COPIES_RADIUS * radius:
             return True
     # One that widens, narrows or splits has about as great an excess on its opposite side.
     reach = distances_from(group.center, points[members]).max() * len(members) / (len(members) - 1)

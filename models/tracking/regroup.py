@@ -18,7 +18,7 @@ from subflock.models.tracking.regrouping import Regrouping
 from subflock.models.tracking.state import TrackerState
 
 # A smaller window is filled up with earlier rows. More steady the tests, but delay what is new.
-MIN_WINDOW_ROWS = 256
+_LATEST_ROWS = 256
 _ROWS_TO_TRADE = 30  # The same for each cluster of a fixed k.
 # k-means gives outliers clusters of their own. One that had at most this many rows, in a single
 # window, is dropped without the usual wait.
@@ -41,16 +41,11 @@ def regroup(
     if not settings.count:
         split_clusters(groups, view.points)
         merge_close_clusters(groups, view.points)
-    if not settings.leaves_noise and not len(known.memory):
-        _add_groups(
-            groups, np.where(followed.labels == NOISE, followed.nearest, NOISE), FEWEST_ROWS
-        )
-    if settings.leaves_noise and known.is_due_for_search(int(np.sum(~coreset.is_usual)), end):
-        share = 0 if settings.count else 1 if known.is_learning else _SHARE_MOVED
-        add_clusters_found(groups, view, known.lone_radius, share, rng)
-        known.searched_at = end
-    elif settings.leaves_noise:
-        add_clusters_in_noise(groups, view)
+    if settings.leaves_noise:
+        _search(known, coreset, groups, view, end, rng)
+    elif not len(known.memory):  # After a warm start there is nothing to test a change against.
+        unowned = np.where(followed.labels == NOISE, followed.nearest, NOISE)
+        _add_groups(groups, unowned, FEWEST_ROWS)
     reclaim_moved(groups, followed.missing)
     tracks, own = known.tracks, groups.labels[: groups.current]
     is_empty = totals(None, own, groups.size)[: len(tracks)] == 0
@@ -69,7 +64,7 @@ def regroup(
 
 def _as_followed(known: TrackerState, coreset: Coreset, followed: Followed, end: int) -> Regrouping:
     tracks, memory, own = known.tracks, known.memory, coreset.candidates
-    wanted = max(MIN_WINDOW_ROWS, _ROWS_TO_TRADE * (coreset.settings.count or 0))
+    wanted = max(_LATEST_ROWS, _ROWS_TO_TRADE * (coreset.settings.count or 0))
     latest = int(np.clip(wanted, len(own), len(own) + len(memory)))
     owners = tracks.places_of(memory.owners)
     # The earlier rows of a missing cluster must not stand in for it.
@@ -87,6 +82,23 @@ def _as_followed(known: TrackerState, coreset: Coreset, followed: Followed, end:
         current=len(own),
         latest=latest,
     )
+
+
+def _search(
+    known: TrackerState,
+    coreset: Coreset,
+    groups: Regrouping,
+    view: View,
+    end: int,
+    rng: np.random.Generator,
+) -> None:
+    if not known.is_due_for_search(int(np.sum(~coreset.is_usual)), end):
+        add_clusters_in_noise(groups, view)
+        return
+    divides = not (coreset.settings.count or known.has_baseline)
+    share_moved = divides * (1 if known.is_learning else _SHARE_MOVED)
+    add_clusters_found(groups, view, known.lone_radius, share_moved, rng)
+    known.searched_at = end
 
 
 def _add_groups(groups: Regrouping, labels: np.ndarray, fewest: int) -> None:

@@ -9,17 +9,15 @@ from subflock.models.rphash.coreset import Coreset
 from subflock.models.rphash.fitting import model_of
 from subflock.models.rphash.metric import totals
 from subflock.models.rphash.model import RPHashModel
-from subflock.models.rphash.profiles import extents
 from subflock.models.rphash.topics import Topic, topics
 from subflock.models.tracking.events import Event, changes, deaths, described, surges
 from subflock.models.tracking.following import moved_centers
+from subflock.models.tracking.measuring import measure, settle
 from subflock.models.tracking.memory import Memory, capacity
-from subflock.models.tracking.regroup import MIN_WINDOW_ROWS, regroup
+from subflock.models.tracking.regroup import regroup
 from subflock.models.tracking.regrouping import Regrouping
 from subflock.models.tracking.state import TrackerState
 from subflock.models.tracking.tracks import Tracks
-
-_LLOYD_STEPS = 3  # Over the memory, after a search has added clusters.
 
 
 @dataclass
@@ -38,28 +36,34 @@ class Tracker(TrackerState):
         events = self._expire(start)
         if coreset.columns != self.columns:
             events += deaths(self.tracks.ids)
-            vars(self).update(vars(self.blank(self.half_life, self.time, coreset.columns)))
-        coreset, decay = (
-            self._in_lasting_units(coreset),
-            0.5 ** ((end - self.time) / self.half_life),
-        )
+            blank = self.blank(self.half_life, self.time, coreset.columns)
+            vars(self).update(vars(blank), has_baseline=self.has_baseline)
+        coreset, elapsed = self._in_lasting_units(coreset), end - self.time
+        decay, rng = 0.5 ** (elapsed / self.half_life), coreset.random(end % 2**63)
         self.tracks.masses = self.tracks.masses * decay
         self.memory = self.memory.apart_from(coreset.candidates.points, start)
-        rng = coreset.random(end % 2**63)
         groups = regroup(self, coreset, end, rng)
-        is_first = not (len(self.tracks) or self.has_baseline) and (
-            not len(self.memory) or len(groups.found) == len(groups.parents)
-        )
+        were_all_there = not len(self.memory) or len(groups.found) == len(groups.parents)
+        is_first = were_all_there and not (len(self.tracks) or self.has_baseline)
         if is_first or self.has_baseline:
             groups.found = set()
         events += self._adopt(groups, coreset, end, numbering)
-        self.time, self.rows_seen = end, self.rows_seen + coreset.rows
-        numbering.version += 1
+        # Of an overlapping window, only a share of the rows is new.
+        self.rows_seen += round(coreset.rows * min(1, elapsed / (end - start)))
+        self.time, numbering.version = end, numbering.version + 1
         model = self.model(coreset, numbering)
-        lasting = self._topics(groups)
-        events += self._learn(coreset, groups, decay, rng)
-        events = self._described(events, model, lasting) if lasting or model.topics else events
-        model = replace(model, topics=lasting, events=tuple(events), is_first=is_first)
+        described_model = replace(model, topics=self._topics(groups))
+        dead = [event["cluster"] for event in events if event["type"] == "died"]
+        events += self._learn(coreset, groups, decay)
+        self._remember(coreset, groups, dead, rng)
+        if coreset.candidates.texts is not None:
+            # A surge is described by its own window's rows.
+            own, lasting = (
+                model.topics_by_id(),
+                self._last_topics() | described_model.topics_by_id(),
+            )
+            events = [described(e, own if e["type"] == "surged" else lasting) for e in events]
+        model = replace(described_model, events=tuple(events), is_first=is_first)
         self.latest = model.without_coreset()
         return model
 
@@ -109,48 +113,13 @@ class Tracker(TrackerState):
                 old.born_at[into] = end
         old.born_at[[parent for parent in groups.parents if parent != NOISE]] = end
         self.tracks = replace(old, centers=centers)[kept] + newborn
-        self.memory.points = groups.rows.points[groups.current :]  # As they have drifted.
         groups.labels = self.tracks.places_of(np.append(ids, NOISE)[groups.labels])
+        if groups.found and len(self.tracks):
+            settle(self.tracks, groups, coreset.rows)
         if len(self.tracks):
-            self._measure(groups, coreset)
+            measure(self.tracks, groups, leaves_noise=coreset.settings.leaves_noise)
+            self.lone_radius = max(self.lone_radius, 1.5 * float(np.median(self.tracks.radii)))
         return events
-
-    def _measure(self, groups: Regrouping, coreset: Coreset) -> None:
-        """Radii and reaches come from earlier rows too, since a small cluster has few in a window."""
-        tracks, metric, rows, labels = self.tracks, coreset.metric, groups.rows, groups.labels
-        is_earlier, is_owned = groups.ages > 0, labels != NOISE
-        for _ in range(_LLOYD_STEPS * bool(groups.found)):
-            sizes = totals(None, labels, len(tracks))
-            means = metric.means(rows, labels, len(tracks))
-            tracks.centers = np.where(sizes[:, None] > 0, means, tracks.centers)
-            labels = np.where(is_owned, metric.locate(rows.points, tracks.centers)[0], NOISE)
-            tracks.masses = totals(is_earlier, labels, len(tracks))
-            tracks.rates = sizes / len(rows) * coreset.rows
-        if groups.parents:
-            nearest = metric.locate(rows.points, tracks.centers)[0]
-            labels = np.where(is_earlier & is_owned, nearest, labels)
-        members = totals(~is_earlier, labels, len(tracks))
-        used = np.where(is_earlier & (members >= MIN_WINDOW_ROWS / 4)[labels], NOISE, labels)
-        distances = metric.distances(rows.points, tracks.centers, used)
-        radii, reaches = extents(rows, used, distances, len(tracks), metric.scale)
-        # Among a baseline's usual rows a cluster has no edge, and would grow without end.
-        furthest = np.zeros(len(tracks) + 1)
-        np.maximum.at(furthest, used, distances)
-        limits = np.where(tracks.reaches > 0, tracks.reaches, furthest[:-1])
-        reaches = np.where(totals(groups.is_usual, used, len(tracks)) > 0, limits, reaches)
-        is_measured = (members > 0) | (tracks.reaches == 0) | bool(groups.found)
-        is_measured &= totals(None, used, len(tracks)) > 0
-        tracks.radii = np.where(is_measured, radii, tracks.radii)
-        tracks.reaches = np.where(is_measured, reaches, tracks.reaches)
-        if len(tracks) > 1:
-            nearest = metric.neighbours(tracks.centers)[1]
-            widest = np.maximum(tracks.neighbour_distances, nearest)
-            # A neighbour that has only now been found has not come any nearer.
-            tracks.neighbour_distances = nearest if groups.parents else widest
-        self.lone_radius = max(self.lone_radius, 1.5 * float(np.median(tracks.radii)))
-        edges = tracks.reaches if coreset.settings.leaves_noise else None
-        labels[is_earlier] = metric.locate(self.memory.points, tracks.centers, edges)[0]
-        groups.labels = labels
 
     def _topics(self, groups: Regrouping) -> list[Topic]:
         """From the memory too. A cluster none of whose rows is left keeps its last description."""
@@ -158,10 +127,8 @@ class Tracker(TrackerState):
         if rows.texts is None or not len(centers):
             return []
         distances = groups.metric.distances(rows.points, centers, groups.labels)
-        found, last = (
-            topics(rows.texts, groups.labels, distances, len(centers)),
-            self._last_topics(),
-        )
+        found = topics(rows.texts, groups.labels, distances, len(centers))
+        last = self._last_topics()
         return [
             topic if topic.examples else last.get(id_, topic)
             for id_, topic in zip(self.tracks.ids.tolist(), found, strict=True)
@@ -170,31 +137,34 @@ class Tracker(TrackerState):
     def _last_topics(self) -> dict[int, Topic]:
         return self.latest.topics_by_id() if self.latest else {}
 
-    def _described(
-        self, events: list[Event], window: RPHashModel, lasting: list[Topic]
-    ) -> list[Event]:
-        """A surge is described by its own window's rows."""
-        own = window.topics_by_id()
-        known = self._last_topics() | replace(window, topics=lasting).topics_by_id()
-        return [described(event, own if event["type"] == "surged" else known) for event in events]
-
-    def _learn(
-        self, coreset: Coreset, groups: Regrouping, decay: float, rng: np.random.Generator
-    ) -> list[Event]:
-        tracks, rows = self.tracks, coreset.candidates
-        labels, earlier = np.split(groups.labels, [groups.current])
+    def _learn(self, coreset: Coreset, groups: Regrouping, decay: float) -> list[Event]:
+        """Adds the window's rows to each track's history. Returns the surges."""
+        tracks, (labels, earlier) = self.tracks, np.split(groups.labels, [groups.current])
         members = totals(None, labels, len(tracks))
         shares = totals(None, earlier, len(tracks)) / max(1, np.count_nonzero(earlier != NOISE))
         tracks.masses = tracks.masses + members
         tracks.last_seen_at = np.where(members > 0, self.time, tracks.last_seen_at)
+        sizes = totals(coreset.candidates.counts, labels, len(tracks))
+        return surges(tracks, sizes, members, shares, decay)
+
+    def _remember(
+        self, coreset: Coreset, groups: Regrouping, dead: list[int], rng: np.random.Generator
+    ) -> None:
+        """Rows die with their cluster, so that its return is a birth."""
+        rows, ids = coreset.candidates, np.append(self.tracks.ids, NOISE)[groups.labels]
         # Forward decay (Cormode et al., 2009): each half-life doubles a row's chance to stay.
         counts = np.where(coreset.is_usual, 1, rows.counts)
         ranks = np.log2(rng.random(len(rows)) / counts) - self.time / self.half_life
-        ids, times = np.append(tracks.ids, NOISE), np.full(len(rows), self.time)
-        texts = np.full(len(rows), None) if rows.texts is None else rows.texts
-        window = Memory(rows.points, ids[labels], times, ranks, texts, coreset.is_usual)
-        memory = replace(self.memory, owners=ids[earlier])
-        if rows.texts is None:  # Text is kept only while the rows bring it.
-            memory.texts = np.full(len(memory), None)
-        self.memory = memory.updated(window, capacity(len(tracks)))
-        return surges(tracks, totals(rows.counts, labels, len(tracks)), members, shares, decay)
+        texts = np.full(len(ids), None) if groups.rows.texts is None else groups.rows.texts
+        own, earlier = slice(groups.current), slice(groups.current, None)
+        times = np.full(len(rows), self.time)
+        window = Memory(rows.points, ids[own], times, ranks, texts[own], coreset.is_usual)
+        # These have drifted, and keep their text only while the stream brings any.
+        now = {
+            "points": groups.rows.points[earlier],
+            "owners": ids[earlier],
+            "texts": texts[earlier],
+        }
+        memory = replace(self.memory, **now)
+        memory = memory[~np.isin(self.memory.owners, dead)] if dead else memory
+        self.memory = memory.updated(window, capacity(len(self.tracks)))

@@ -37,7 +37,9 @@ def evaluate(options: Namespace) -> dict[str, float]:
         )
     scatter = [Moments.empty(1, len(model.columns), scatter_axes=1) for _ in model.ids]
     found, labels, rows = [], [], []
-    for block in _blocks(inputs, model, options.label_field, description["missing"]):
+    text = {"text_field": options.text_field, "embed": options.embed}
+    choice = ColumnChoice(missing=description["missing"], **text).for_model(model)
+    for block in _blocks(inputs, model, options.label_field, choice):
         clusters = model.label(block)[0]
         values = block.values
         if block.typical is not None:
@@ -69,10 +71,12 @@ def evaluate(options: Namespace) -> dict[str, float]:
     return scores
 
 
-def _blocks(inputs: list[str], model: Model, label_field: str, missing: str) -> Iterator[Block]:
+def _blocks(
+    inputs: list[str], model: Model, label_field: str, choice: ColumnChoice
+) -> Iterator[Block]:
     """The rows that the model can label, with their true labels as keys."""
     for path in inputs:
-        source = Input.open(path, ColumnChoice(missing=missing), model.columns)
+        source = Input.open(path, choice, model.columns)
         layout = source.layout
         if label_field in layout.left_out:
             layout = replace(layout, key_field=label_field)

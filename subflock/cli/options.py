@@ -348,6 +348,7 @@ JOBS = {
                 "truth",
                 "true subspaces, as an OpenSubspace .true file or in the form that generate writes",
             ),
+            *TEXT,
             TEXT_OR_JSON,
         ],
         on_beam=False,

@@ -3,26 +3,29 @@
 import heapq
 import logging
 import math
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 
 from subflock.io.cache import Decoded
+from subflock.io.columns.choice import verified_block
 from subflock.io.columns.layout import Layout
 from subflock.io.columns.times import times
 from subflock.io.columns.values import flattened, whole
 from subflock.io.formats.base import Span, Wanted
 from subflock.io.formats.detect import open_reader
 from subflock.io.formats.files import wrap_read_errors
-from subflock.io.parts import Part
 from subflock.io.sources import Delivery, Source
 from subflock.io.survey import with_partitions
 from subflock.models.block import Block
 from subflock.models.errors import InputError
 from subflock.models.kernels.rows import fingerprints
 from subflock.models.kernels.threads import run_ahead
+from subflock.models.model import encoder_of
 from subflock.models.stored.codecs import plain, record
 from subflock.models.stream.clock import EventClock
 from subflock.models.stream.windowing import NEVER, Windowing
@@ -46,7 +49,11 @@ class FilePosition:
     def add(self, block: Block) -> None:
         assert block.rows is not None and block.times is not None
         if len(block):
-            hashes = fingerprints(block.values, 0) + block.times.astype(np.uint64)
+            values = block.values
+            if block.texts is not None and encoder_of(block.names):
+                # Embeddings differ in their last digits from run to run.
+                values = np.array([[crc32(text.encode())] for text in block.texts], np.float64)
+            hashes = fingerprints(values, 0) + block.times.astype(np.uint64)
             weights = (2 * block.rows + 1).astype(np.uint64)
             self.checksum = (self.checksum + int((hashes * weights).sum())) % 2**64
             self.checked_rows = int(block.rows[-1]) + 1
@@ -87,7 +94,9 @@ class Replay(Source):
             return Delivery(ended=True)
         path = heapq.heappop(self._queue)[1]
         done = self._done[path]
-        if (decoded := next(self._open.setdefault(path, self._decoded(path)), None)) is None:
+        if (
+            decoded := next(self._open.setdefault(path, self._decoded(path, done.rows)), None)
+        ) is None:
             del self._open[path]
             return Delivery(ahead=NEVER, ended=not self._queue)
         block, rejects = decoded
@@ -103,15 +112,22 @@ class Replay(Source):
         floors = np.minimum.accumulate(np.append(block.times, self._queue[0][0])[::-1])[:0:-1]  # type: ignore[arg-type]
         return Delivery([*rejects, block], ahead=NEVER, floors=floors)
 
-    def _decoded(self, path: str) -> Iterator[Decoded]:
-        part = Part(spans=((path, Span()),), layout=self._layout)
-        return (task() for task in part.tasks())
+    def _decoded(self, path: str, done: int) -> Iterator[Decoded]:
+        """Text in the first `done` rows is not embedded."""
+        layout = self._layout
+        with wrap_read_errors(path):
+            for task in open_reader(path).tasks(Span(), layout.wanted):
+                chunk = with_partitions(task(), path)
+                is_done = bool(layout.embed) and chunk.rows.max(initial=-1) < done
+                yield verified_block(
+                    replace(layout, only_checks_text=True) if is_done else layout, chunk, path
+                )
 
     def _verified(self, path: str, done: FilePosition) -> FilePosition:
         """A file that has only grown carries on. One that has been replaced starts again."""
         found, stamps = FilePosition(), {None, NEVER}
         limit = done.checked_rows if done.stamp is None else done.rows
-        for block, rejects in self._decoded(path) if done.rows else ():
+        for block, rejects in self._decoded(path, sys.maxsize) if done.rows else ():
             assert block.rows is not None and block.times is not None
             found.rows += len(block) + len(rejects)
             found.add(block.take(np.flatnonzero(block.rows < limit)))

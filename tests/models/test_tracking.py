@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits
+from sklearn.metrics import adjusted_rand_score
 
 from subflock.models.block import Block
 from subflock.models.rphash.settings import RPHashSettings
@@ -170,3 +171,72 @@ def test_rows_that_are_all_alike_or_few_do_no_harm(clusters):
         assert np.isfinite(model.centers).all()
         assert len(np.unique(model.centers, axis=0)) == len(model.ids) <= 5
         assert model.sizes.sum() == (model.assign(rows) >= 0).sum()
+
+
+def overlapping(windows, rows, seed=0, late=(), classes=40):
+    """Classes in 48 columns that touch, with few directions each. The `late` start at the seventh window."""
+    rng = np.random.default_rng(seed)
+    centers, axes = rng.normal(size=(classes, 48)), rng.normal(size=(classes, 6, 48)) * 0.45
+    for at in range(windows):
+        labels = rng.choice([c for c in range(classes) if at >= 6 or c not in late], rows)
+        spread = np.einsum("ij,ijk->ik", rng.normal(size=(rows, 6)), axes[labels])
+        yield centers[labels] + spread + 0.3 * rng.normal(size=(rows, 48)), labels
+
+
+@pytest.mark.parametrize("clusters", ["auto", 10])
+def test_classes_that_start_late_are_born_and_nothing_else_is(clusters):
+    windows = list(overlapping(12, 800, late=(0, 1)))
+    models = tracked((rows for rows, _ in windows), clusters)
+    births = [(at, id_) for at, kind, id_ in events(models) if kind == "born"]
+    assert [at for at, _ in births] == [6, 6]
+    assert {id_of(models[6], *windows[6], label) for label in (0, 1)} == {id_ for _, id_ in births}
+
+
+def test_small_windows_add_up_to_a_files_clusters_without_an_event():
+    windows = list(overlapping(30, 150))
+    models = tracked(rows for rows, _ in windows)
+    rows, labels = (np.concatenate(parts) for parts in zip(*windows, strict=True))
+    assert len(models[0].ids) < 20
+    assert adjusted_rand_score(labels, models[-1].assign(rows)) > 0.95
+    assert all(model.is_first for model in models if model.events)
+
+
+def test_a_trickle_adds_up_to_a_birth():
+    windows, rng = list(overlapping(20, 700, classes=41, seed=1)), np.random.default_rng(0)
+    kept = [
+        (labels != 40) | (np.cumsum(labels == 40) <= 4 * (at >= 12))
+        for at, (_, labels) in enumerate(windows)
+    ]
+    models = tracked(
+        rng.permutation(rows[own]) for (rows, _), own in zip(windows, kept, strict=True)
+    )
+    ((at, kind, id_),) = events(models)
+    assert (12 < at < 18, kind, id_of(models[-1], *windows[-1], 40)) == (True, "born", id_)
+
+
+def test_a_burst_of_copies_of_a_usual_row_is_no_birth():
+    windows = [rows for rows, _ in overlapping(8, 700)]
+    windows[-1][:15] = windows[-1][0]
+    assert "born" not in [kind for _, kind, _ in events(tracked(windows))]
+
+
+@pytest.mark.parametrize("width", [8, 50])
+def test_clusters_that_widen_and_noise_that_sets_in_are_no_births(width):
+    rng = np.random.default_rng(0)
+    centers = 30 * rng.normal(size=(3, width))
+    widening = (
+        centers[rng.integers(3, size=900)] + rng.normal(size=(900, width)) * max(1, 0.4 + 0.15 * at)
+        for at in range(16)
+    )
+    noisy = (
+        rows for noise in (0, 0.4) for rows, _ in scene([[1] * 3] * 6, width=width, noise=noise)
+    )
+    assert events(tracked(widening)) == events(tracked(noisy)) == []
+
+
+@pytest.mark.parametrize(("metric", "place"), [("euclidean", 5), ("cosine", 1), ("euclidean", 0)])
+def test_a_key_with_one_tight_topic_has_one_cluster(metric, place):
+    rng, trackers = np.random.default_rng(0), KeyedTrackers(SETTINGS)
+    for at in range(5):
+        coreset = coreset_of(place + rng.normal(size=(60, 30)), metric=metric)
+        assert len(trackers.update("a", coreset, at * MINUTE, (at + 1) * MINUTE).ids) == bool(place)

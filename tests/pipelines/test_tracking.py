@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_digits
 
 import subflock as library
 from tests.support import assignments, blobs, description, json_lines, scene, story, timed_frame
@@ -179,3 +180,25 @@ def test_ids_survive_a_restart(subflock, tmp_path, monkeypatch):
     whole, halves = (json_lines(tmp_path / name, "windows") for name in ("whole", "halves"))
     assert story(halves) == story(whole)
     assert ("born", 3) in kinds(halves[3])
+
+
+@pytest.mark.parametrize("runner", [[], ["--runner=FnApiRunner"]])
+def test_a_new_class_that_a_baseline_finds_usual_is_an_incident(subflock, stream, tmp_path, runner):
+    rows, digits = load_digits(return_X_y=True)
+    rng = np.random.default_rng(0)
+    known, fours = rows[digits != 4], rng.permutation(rows[digits == 4])
+    np.save(tmp_path / "known.npy", known)
+    subflock("rphash", tmp_path / "known.npy", "--clusters=3", "--output", tmp_path / "usual")
+    assert np.mean(library.load(tmp_path / "usual").with_noise().assign(fours) >= 0) > 0.8
+    minutes = np.split(rng.permutation(known)[:1600], 8)
+    minutes[6:] = [np.r_[minutes[6], fours[:30]], np.r_[minutes[7], fours[30:60]]]
+    flags = ["--outliers_of", tmp_path / "usual", "--labels", tmp_path / "out", "--lateness=0s"]
+    windows = stream(timed_frame(minutes), *flags, *runner)
+    assert list(map(kinds, windows)) == [[]] * 6 + [[("born", 0)], []]
+    assert [window["rows"]["read"] for window in windows] == [200] * 6 + [230] * 2
+    assert all(10 < window["rows"]["used"] < 45 for window in windows[6:])
+    labels = (
+        json_lines(tmp_path / "out", "assignments") if runner else assignments(tmp_path / "out")
+    )
+    assert 0 < len(labels) < 100
+    assert np.mean(digits[library.load(tmp_path / "out").assign(rows) == 0] == 4) > 0.9

@@ -12,12 +12,12 @@ _NEIGHBOURS = 15  # More give steadier communities, and lose small ones.
 _SCALES_IN_A_GAP, _VOLUMES_IN_A_GAP = 2.2, 1000
 # Modularity joins small communities unless its resolution grows with the root of their number
 # (Fortunato and Barthelemy, 2007). This many suit a resolution of one.
-_COMMUNITIES_AT_ONE = 16
+_COMMUNITIES_AT_ONE = 12
 _RESOLUTION_STEPS, _CLOSE_ENOUGH = 3, 1.25
-# Cuts through one cloud, whether normal, flat or skewed, sever at least 1.9% of its edges' weight for
-# each of its dimensions, up to ten. Communities that part more cheaply are the data's own. In under
-# three dimensions any cut is cheap, and valleys alone decide.
-_SEVERED_A_DIMENSION, _DIMENSIONS = 0.016, (3, 10)
+# Cuts through one cloud, whether round, long, flat or skewed, sever at least this share of its edges'
+# weight for each part, up to eight, and each dimension, up to ten. Communities that part more cheaply
+# are the data's own. In the fewest dimensions any cut is cheap, and valleys alone decide.
+_LEAST_SEVERED, _MOST_PARTS, _DIMENSIONS = 0.002, 8, (3.5, 10)
 
 
 class NeighbourGraph:
@@ -72,4 +72,5 @@ class NeighbourGraph:
         shares = np.bincount(own[edges.row], weights)
         # Against a cut at random, so that two parts compare with many.
         severed = weights[own[edges.row] != own[edges.col]].sum() / (1 - shares @ shares)
-        return bool(severed >= _SEVERED_A_DIMENSION / max(flatness, 1 / most))
+        parts = min(np.count_nonzero(shares), _MOST_PARTS)
+        return bool(severed >= _LEAST_SEVERED * parts / max(flatness, 1 / most))

@@ -73,7 +73,7 @@ def _run_here(job: StreamJob) -> None:
     summary = text.describe_rows(stream.totals.describe(stream=True))
     if not isinstance(job.work, Model):
         summary = f"{counted(outbox.windows, 'window')}; {summary}"
-    print(summary, file=sys.stderr if output == "-" else sys.stdout)
+    print(summary, file=sys.stderr if "-" in job.destinations.places() else sys.stdout)
     for line in text.describe_reasons(dict(outbox.reasons.most_common())):
         say(line)
     rows = stream.rows_of_this_run

@@ -39,6 +39,7 @@ class Layout:
     key_field: str | None = None
     text_field: str | None = None
     embed: str | None = None  # The encoder that makes the one feature from the text.
+    only_checks_text: bool = False  # For rows whose vectors are not needed.
     kept: dict[str, str | None] = field(default_factory=dict)  # Copied out, as these types.
     typical: np.ndarray | None = None  # Set if rows with gaps are kept.
     left_out: dict[str, str] = field(default_factory=dict)  # With the reasons.
@@ -138,7 +139,8 @@ class Layout:
             )
 
         if self.embed and self.text_field:
-            values = noting(self.text_field, embedded(whole(table[self.text_field]), self.embed))
+            encoder = None if self.only_checks_text else self.embed
+            values = noting(self.text_field, embedded(whole(table[self.text_field]), encoder))
         elif len(table) and len(self.scalars) == len(self.features) and are_typed:
             values = _transposed(scalars)
         else:

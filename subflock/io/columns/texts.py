@@ -1,6 +1,7 @@
 """A column of text: as the excerpts that describe clusters, and as vectors."""
 
 import logging
+import sys
 import threading
 from functools import lru_cache
 from typing import Any
@@ -15,6 +16,7 @@ from subflock.models.errors import InputError
 
 # Encoders read a few thousand tokens at most, and splitting all of a longer text only takes time.
 _LONGEST_TEXT = 100_000
+_TEXTS_WORTH_A_BAR = 2000
 # A tokenizer cannot be shared between threads, and one call already uses every core.
 _lock = threading.Lock()
 
@@ -28,15 +30,21 @@ def as_texts(column: pa.Array, length: int = EXCERPT_LENGTH) -> np.ndarray:
     return pc.utf8_slice_codeunits(texts, 0, length).fill_null("").to_numpy(zero_copy_only=False)
 
 
-def embedded(column: pa.Array, encoder: str) -> tuple[np.ndarray, Faults]:
-    """Each text as a vector of length one. A text that comes again is embedded once."""
+def embedded(column: pa.Array, encoder: str | None) -> tuple[np.ndarray, Faults]:
+    """Each text as a vector of length one. A text that comes again is embedded once.
+
+    With no encoder it is only checked, and its vector is a single zero.
+    """
     encoded = pa.array(as_texts(column, _LONGEST_TEXT), pa.large_string()).dictionary_encode()
-    distinct, places = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-    with _lock:
-        vectors = _loaded(encoder).encode(
-            [*distinct, ""], normalize_embeddings=True, show_progress_bar=False
-        )
-    empty = np.flatnonzero(places == distinct.index("")).tolist() if "" in distinct else []
+    texts, places = [*encoded.dictionary.to_pylist(), ""], encoded.indices.to_numpy()
+    vectors = np.zeros((len(texts), 1), np.float32)
+    if encoder:
+        is_slow = len(texts) > _TEXTS_WORTH_A_BAR and sys.stderr.isatty()
+        with _lock:
+            vectors = _loaded(encoder).encode(
+                texts, normalize_embeddings=True, show_progress_bar=is_slow
+            )
+    empty = np.flatnonzero(places == texts.index("")).tolist()
     return vectors.astype(np.float32, copy=False)[places], dict.fromkeys(empty, "is empty")
 
 
@@ -49,8 +57,10 @@ def _loaded(encoder: str) -> Any:
     logging.getLogger("subflock").info("Loading %s.", encoder)
     try:
         from sentence_transformers import SentenceTransformer
+        from transformers.utils.logging import disable_progress_bar
     except ImportError:
         raise InputError('--embed needs the extra `text`: pip install ".[text]"') from None
+    disable_progress_bar()  # It would draw one in a log, for the weights.
     try:
         # Weights in any other format are pickles, which can run code.
         return SentenceTransformer(encoder, model_kwargs={"use_safetensors": True})
