@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass, field, replace
+from functools import lru_cache
 from typing import Any, BinaryIO, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -288,6 +289,7 @@ def encoder_of(columns: tuple[str, ...]) -> str | None:
     return found[1] if found else None
 
 
+@lru_cache(maxsize=16)  # It is asked for each cluster of each window.
 def is_positional(names: tuple[str, ...]) -> bool:
     """Whether these names only number the values of one vector: `x0, x1` or `v[0], v[1]`."""
     if names[0] == "x0":

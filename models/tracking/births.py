@@ -30,7 +30,7 @@ def add_births(
     rng: np.random.Generator,
 ) -> None:
     """Rows that a baseline found usual are sampled apart from the others, and so tested apart."""
-    plain, centers = map(groups.metric.normalized, (groups.rows.points, centers))
+    plain, centers = view.plain, groups.metric.normalized(centers)
     is_taken = np.zeros(len(groups.rows), np.bool_)
     for kind in (~groups.is_usual, groups.is_usual):
         own = _fair_sample(groups, np.flatnonzero(kind & (groups.ages == 0)), rng)

@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from subflock.models.kernels.neighbours import nearest_neighbours
 from subflock.models.model import NOISE
+from subflock.models.rphash.discovery.communities import FEWEST_ROWS
 from subflock.models.rphash.discovery.groups import Group
 from subflock.models.rphash.discovery.search import dense_labels, groups_in_noise
 from subflock.models.rphash.discovery.view import View
@@ -13,18 +15,23 @@ from subflock.models.tracking.regrouping import Regrouping
 # one test and no scan, so three standard deviations do.
 _TO_BE_UNEVEN = 4.5
 _NOISE_SEARCHED = 4096  # The latest rows of it. More find slower trickles, and take longer.
+_CLUMP_RADII = 1.5  # The rows of a cluster are about 1.4 of its radii from each other.
 _SMALLEST_PART = 12  # A smaller one would now and then die by chance.
 _STALE_SHARE = 0.4  # A group with under this share of its expected recent rows has gone.
 
 
-def add_clusters_in_noise(groups: Regrouping, view: View) -> None:
-    """The quick part of the search, which each window with noise gets."""
-    noise = np.flatnonzero((groups.labels == NOISE) & ~groups.is_usual)
-    if len(noise) and noise[0] < groups.current:
-        for members in groups_in_noise(view, groups.labels, noise, _NOISE_SEARCHED):
-            is_recent, is_stale = _timing(groups.ages[members], groups.ages[~groups.is_usual])
-            if groups.ages[members].min() == 0 and not is_stale:
-                groups.add(members, was_there=not is_recent)
+def add_clusters_in_noise(groups: Regrouping, view: View, lone_radius: float) -> None:
+    """The quick part of the search, for any window that adds a row to a clump in the noise."""
+    noise = np.flatnonzero((groups.labels == NOISE) & ~groups.is_usual)[:_NOISE_SEARCHED]
+    if len(noise) < FEWEST_ROWS or not len(own := noise[noise < groups.current]):
+        return
+    scales = nearest_neighbours(view.points[own], view.points[noise], FEWEST_ROWS)[1][:, -1]
+    if scales.min() > _CLUMP_RADII * lone_radius * groups.metric.scale:
+        return
+    for members in groups_in_noise(view, groups.labels, noise):
+        is_recent, is_stale = _timing(groups.ages[members], groups.ages[~groups.is_usual])
+        if groups.ages[members].min() == 0 and not is_stale:
+            groups.add(members, was_there=not is_recent)
 
 
 def add_clusters_found(

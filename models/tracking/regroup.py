@@ -93,7 +93,7 @@ def _search(
     rng: np.random.Generator,
 ) -> None:
     if not known.is_due_for_search(int(np.sum(~coreset.is_usual)), end):
-        add_clusters_in_noise(groups, view)
+        add_clusters_in_noise(groups, view, known.lone_radius)
         return
     divides = not (coreset.settings.count or known.has_baseline)
     share_moved = divides * (1 if known.is_learning else _SHARE_MOVED)

@@ -12,8 +12,9 @@ from subflock.models.tracking.memory import Memory, capacity
 from subflock.models.tracking.tracks import Tracks
 
 HALF_LIVES_TO_DIE = 4
-# A growing memory is searched again once this share of its rows is new. Less costs more time.
-_NEW_SHARE_TO_SEARCH = 0.2
+# The memory is searched again once this share of its rows is new: while it grows, and after. Lower
+# shares cost more time.
+_NEW_WHILE_GROWING, _NEW_ONCE_FULL = 0.2, 0.6
 
 
 def lifetime(half_life: int, slide: int) -> int:
@@ -62,11 +63,10 @@ class TrackerState:
         times = self.memory.times[~self.memory.is_usual]
         unsearched = new_rows + np.count_nonzero(times > self.searched_at)
         share = unsearched / max(1, len(times) + new_rows)
-        has_room = self.rows_seen + new_rows <= capacity(len(self.tracks))
-        is_due = has_room or not len(self.tracks) or self.searched_at <= self.cutoff(time)
-        return bool(
-            share >= _NEW_SHARE_TO_SEARCH and (is_due or (self.is_learning and share > 0.5))
-        )
+        if self.rows_seen + new_rows <= capacity(len(self.tracks)) or not len(self.tracks):
+            return bool(share >= _NEW_WHILE_GROWING)
+        is_due = self.is_learning or self.searched_at <= self.cutoff(time)
+        return bool(is_due and share >= _NEW_ONCE_FULL)
 
     def next_ending(self, slide: int) -> int:
         """The end of the window in which silence would kill a cluster or, with none, the tracker."""

@@ -139,11 +139,7 @@ def mean_valley_depth(points: np.ndarray, labels: np.ndarray) -> float:
     groups, depths = groups_of(points, labels), []
     centers = np.array([group.center for group in groups])
     for place, group in enumerate(groups):
-        near = [groups[other] for other in _by_distance(centers, place)[:_NEIGHBOURS_TESTED]]
-        depths.append(
-            min(
-                (valley_between(*_heights(points, group, other), 0.0).depth for other in near),
-                default=1,
-            )
-        )
+        others = (groups[other] for other in _by_distance(centers, place)[:1])
+        valleys = (valley_between(*_heights(points, group, other), 0.0) for other in others)
+        depths.append(min((valley.depth for valley in valleys), default=1))
     return float(np.average(depths, weights=[len(g.members) for g in groups])) if groups else 0.0

@@ -27,7 +27,9 @@ from subflock.models.rphash.profiles import extents
 _ROWS_SEARCHED_FIRST, _MOST_TOLD_APART = 8192, 128
 # So many rows of the noise are searched for rarer clusters, of up to so many times the widest radius.
 _NOISE_SEARCHED, _WIDEST_RARE = 16384, 1.3
+# So many copies of one row, and this share of the rows, are a cluster.
 _FEWEST_COPIES, _COMMON_SHARE = 10, 0.001
+_LEAST_DISTINCT = 0.1
 # Rows are reassigned at most so many times, or until no cluster's size changes by this share.
 _SETTLING_STEPS, _SETTLED = 16, 0.03
 _ROWS_FOR_CONFIDENCE = 2048  # Time against the precision of a figure that is rounded anyway.
@@ -50,22 +52,19 @@ def dense_labels(
         lone = Group.of(view.full, np.flatnonzero(labels == 0))
         if not (lone.radius <= lone_radius * metric.scale or stands_out(view.full, lone)):
             groups, labels[:] = [], NOISE
-    if rare := groups_in_noise(view, labels, np.flatnonzero(labels == NOISE), _NOISE_SEARCHED):
+    if rare := groups_in_noise(view, labels, np.flatnonzero(labels == NOISE)[:_NOISE_SEARCHED]):
         labels = reassigned(rows, _labelled(groups + rare, len(rows)), metric)
     return labels
 
 
-def groups_in_noise(
-    view: View, labels: np.ndarray, noise: np.ndarray, most: int
-) -> list[np.ndarray]:
-    """The members of the clusters among the first so many `noise` rows, beside the labelled ones."""
-    distinct, copies = _distinct(view, noise := noise[:most])
+def groups_in_noise(view: View, labels: np.ndarray, noise: np.ndarray) -> list[np.ndarray]:
+    """The members of the clusters among these `noise` rows, beside the labelled ones."""
+    distinct, copies = _distinct(view, noise)
     known = groups_of(view.full, labels) if len(distinct) >= FEWEST_ROWS else []
     found = _groups(view, distinct, known)[0] if known else []
     # The arms of a heavy tail are apart from it too, but wider than any cluster.
     widest = _WIDEST_RARE * max((group.radius for group in known), default=0)
     found = [members for members in found if Group.of(view.full, members).radius <= widest]
-    # One row that is repeated very often is a cluster too.
     is_common = np.bincount(copies) >= max(_FEWEST_COPIES, _COMMON_SHARE * len(labels))
     is_common &= ~np.isin(distinct, np.concatenate([distinct[:0], *found]))
     return found + [noise[copies == row] for row in np.flatnonzero(is_common)]
@@ -74,10 +73,14 @@ def groups_in_noise(
 def _distinct(view: View, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first of each set of equal rows, and each row's place among those.
 
-    Copies of a row would be each other's only neighbours, so the first stands for them all.
+    Copies of a row would be each other's only neighbours, so the first stands for them all. A table
+    of a few discrete values is all copies, and there the jitter tells them apart.
     """
-    marks = fingerprints(view.full[rows], 0)
-    _, firsts, places = np.unique(marks, return_index=True, return_inverse=True)
+    for points in (view.plain, view.full):
+        marks = fingerprints(points[rows], 0)
+        _, firsts, places = np.unique(marks, return_index=True, return_inverse=True)
+        if len(firsts) >= _LEAST_DISTINCT * len(rows):
+            break
     return rows[np.sort(firsts)], np.argsort(np.argsort(firsts))[places]
 
 
@@ -89,7 +92,7 @@ def _groups(
     if len(rows) < FEWEST_ROWS:
         return [], 0
     labels = (graph := NeighbourGraph(view.points[rows])).communities()
-    points, full = view.of_rows(rows)
+    points, full = view.points[rows], view.full[rows]
     groups = [group for group in groups_of(points, labels) if len(group.members) >= FEWEST_ROWS]
     clouds, parts = [], []
     # Until the background is known, it must not swallow the dense groups that lie in it.

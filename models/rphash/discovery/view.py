@@ -16,20 +16,19 @@ _ROWS_FOR_LEVELS, _MOST_LEVELS, _MOST_JITTER = 256, 64, 4
 
 
 class View(NamedTuple):
-    """Rows twice over: projected `points` for finding neighbours, and in `full` for measuring widths."""
+    """Jittered rows as projected `points` for finding neighbours, and in `full` for measuring widths;
+    and the `plain` rows."""
 
     points: np.ndarray
     full: np.ndarray
+    plain: np.ndarray
 
     @classmethod
     def of(cls, plain: np.ndarray, rng: np.random.Generator) -> "View":
         full, normalization = jittered(plain, rng), Normalization.identity(plain.shape[1])
         if full.shape[1] <= _DIMENSIONS or len(full) < _ROWS_WORTH_PROJECTING:
-            return cls(full, full)
-        return cls(Projection.fit(full, normalization, _DIMENSIONS, _FOLD, rng)(full), full)
-
-    def of_rows(self, which: np.ndarray) -> "View":
-        return View(self.points[which], self.full[which])
+            return cls(full, full, plain)
+        return cls(Projection.fit(full, normalization, _DIMENSIONS, _FOLD, rng)(full), full, plain)
 
 
 def jittered(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
