@@ -1,7 +1,7 @@
 """Public data for the benchmarks, built once into a cache outside the project.
 
 Fashion-MNIST is Zalando Research's (MIT licence), read from Debian's `dataset-fashion-mnist`.
-The text embeddings are Debian's package descriptions through `Xenova/all-MiniLM-L6-v2`.
+The text embeddings are Debian's package descriptions through `all-MiniLM-L6-v2`.
 """
 
 import gzip
@@ -12,12 +12,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy.sparse import csr_matrix
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+from benchmarks import peers
+from subflock.io.columns.texts import embedded
+
 CACHE = Path(os.environ.get("SUBFLOCK_BENCH_CACHE", Path.home() / ".cache" / "subflock-bench"))
 FASHION = Path("/usr/share/datasets/fashion-mnist")
-ENCODER = "Xenova/all-MiniLM-L6-v2"
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+TEXTS = ("banking", "clinc", "news")  # In the folder that `SUBFLOCK_TEST_DATA` names.
 
 Labelled = tuple[np.ndarray, np.ndarray]
 
@@ -48,15 +53,20 @@ def text_embeddings() -> Labelled:
     return _cached("text-embeddings", _embed_package_descriptions)
 
 
+def embedded_texts(name: str) -> Labelled:
+    """One of `TEXTS` as unit vectors, with its publisher's classes."""
+    table = _texts(name)
+    return _cached(name, lambda: _embedded(table.text, table.label))
+
+
 def tfidf(count: int) -> tuple[csr_matrix, np.ndarray]:
     """So many short texts as TF-IDF rows of up to 100,000 words and word pairs, and their classes.
 
     They are Debian's package descriptions, and the texts in the folder `SUBFLOCK_TEST_DATA`.
     """
     texts = [(package["Description"], package["Section"]) for package in _packages()]
-    for name in ("banking", "clinc", "news"):
-        table = pd.read_csv(Path(os.environ["SUBFLOCK_TEST_DATA"], "texts", f"{name}.csv.gz"))
-        texts += [(row.text, f"{name} {row.label}") for row in table.itertuples()]
+    for name in TEXTS:
+        texts += [(row.text, f"{name} {row.label}") for row in _texts(name).itertuples()]
     chosen = np.random.default_rng(0).permutation(len(texts))[:count]
     words, classes = zip(*(texts[at] for at in chosen), strict=True)
     rows = TfidfVectorizer(ngram_range=(1, 2), max_features=100_000).fit_transform(words)
@@ -88,25 +98,16 @@ def _packages() -> list[dict[str, str]]:
     ]
 
 
-def _embed_package_descriptions() -> Labelled:
-    import onnxruntime
-    from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer
+def _texts(name: str) -> pd.DataFrame:
+    return pd.read_csv(Path(os.environ["SUBFLOCK_TEST_DATA"], "texts", f"{name}.csv.gz"))
 
-    # Batches of similar length waste little time on padding.
-    packages = sorted(_packages(), key=lambda package: len(package["Description"]))
-    tokenizer = Tokenizer.from_file(hf_hub_download(ENCODER, "tokenizer.json"))
-    tokenizer.enable_padding()
-    encoder = onnxruntime.InferenceSession(hf_hub_download(ENCODER, "onnx/model.onnx"))
-    batches = []
-    for start in range(0, len(packages), 128):
-        encoded = tokenizer.encode_batch([p["Description"] for p in packages[start : start + 128]])
-        tokens = np.array([text.ids for text in encoded])
-        mask = np.array([text.attention_mask for text in encoded])
-        inputs = {"input_ids": tokens, "attention_mask": mask, "token_type_ids": 0 * tokens}
-        batches.append((encoder.run(None, inputs)[0] * mask[:, :, None]).sum(axis=1))
-    rows = np.concatenate(batches).astype(np.float32)
-    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
-    sections = np.unique([package["Section"] for package in packages], return_inverse=True)[1]
-    order = np.random.default_rng(0).permutation(len(rows))
-    return rows[order], sections[order]
+
+def _embed_package_descriptions() -> Labelled:
+    packages = pd.DataFrame(_packages()).sample(frac=1, random_state=0)
+    return _embedded(packages.Description, packages.Section)
+
+
+def _embedded(texts: pd.Series, classes: pd.Series) -> Labelled:
+    peers.install("sentence-transformers")
+    rows = embedded(pa.array(texts.tolist()), ENCODER)[0]
+    return rows, np.unique(classes, return_inverse=True)[1]

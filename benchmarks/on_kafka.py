@@ -33,14 +33,14 @@ def consuming(servers: str, name: str, count: int) -> Job:
     return Job(run)
 
 
-def streaming(url: str, message_format: str, data: Workload) -> Job:
+def streaming(url: str, message_format: str, clusters: int | str, data: Workload) -> Job:
     """The whole job but its imports, with checkpoints, until it has seen that the topic is done."""
 
     def stream(source: object, *flags: str) -> Path:
         folder = Path(tempfile.mkdtemp())
         paths = [f"--output={folder / 'result'}", f"--checkpoint={folder / 'state'}"]
         with (folder / "log").open("w") as log, redirect_stdout(log), redirect_stderr(log):
-            status = main(["stream", str(source), "--clusters=10", *paths, *flags])
+            status = main(["stream", str(source), f"--clusters={clusters}", *paths, *flags])
         if status:
             raise RuntimeError((folder / "log").read_text())
         return folder / "result"

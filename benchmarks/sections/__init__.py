@@ -9,6 +9,7 @@ DEFAULT = (
     "machine",
     "minibatch",
     "kmeans",
+    "topics",
     "dimensions",
     "spark",
     "p3c",
@@ -27,7 +28,7 @@ DEFAULT = (
     "bow",
 )
 # These are slow, and either need other data or do not change with tuning.
-ON_REQUEST = ("sparse", "rphash_quality", "grid", "stress", "tables", "tracking", "soak")
+ON_REQUEST = ("sparse", "rphash_quality", "grid", "stress", "tables", "soak")
 
 
 class Scale(NamedTuple):

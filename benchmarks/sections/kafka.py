@@ -48,12 +48,14 @@ def _rates(kafka: Kafka, scale: Scale) -> Findings:
         for batch in batches(rows, 100_000):
             topic.send(map(_ENCODERS[kind], batch))
         bare = measure(on_kafka.consuming, kafka.servers, topic.name, data.rows)
-        ours = measure(on_kafka.streaming, topic.url, kind, data)
+        ours = measure(on_kafka.streaming, topic.url, kind, 10, data)
+        auto = measure(on_kafka.streaming, topic.url, kind, "auto", data)
         name, rate = f"{width} values, `{kind}`", data.rows / ours.seconds
         speeds = [
-            trial.failure or figure(data.rows / trial.seconds, "/s") for trial in (bare, ours)
+            trial.failure or figure(data.rows / trial.seconds, "/s") for trial in (bare, ours, auto)
         ]
-        rates.append([name, *speeds, figure(bare.seconds / ours.seconds), score(ours.score)])
+        ratio = figure(bare.seconds / ours.seconds)
+        rates.append([name, *speeds[:2], ratio, score(ours.score), speeds[2]])
         if math.isfinite(rate):
             workers, summary = (
                 math.ceil(_SIZED_RATE / rate / _SIZED_LOAD),
@@ -61,6 +63,8 @@ def _rates(kafka: Kafka, scale: Scale) -> Findings:
             )
             megabytes = (figure(size, " MB") for size in (summary, summary * workers))
             sizes.append([name, figure(1e6 / rate, " µs"), workers, *megabytes])
-    yield Table("kafka", ["Message", "Bare consumer", "subflock", "Ratio", "WCSSE"], rates)
+    yield Table(
+        "kafka", ["Message", "Bare consumer", "subflock", "Ratio", "WCSSE", "With `auto`"], rates
+    )
     header = ["Message", "Each costs", "Workers", "A summary", "Merged for each window"]
     yield Table("stream-sizing", header, sizes)

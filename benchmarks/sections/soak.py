@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks.findings import Findings, Table, figure
 from benchmarks.sections import Scale
-from benchmarks.tracking import soaked
+from benchmarks.soak import soaked
 
 
 def run(scale: Scale) -> Findings:

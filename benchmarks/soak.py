@@ -1,58 +1,16 @@
-"""How steady ids are on real data, which held-out classes are born, and a soak of the command."""
+"""A soak of the stream command."""
 
 import io
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Iterator
-from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import orjson
 
-from subflock.models.block import Block
-from subflock.models.rphash.model import RPHashModel
-from subflock.models.rphash.settings import ClusterCount, RPHashSettings
-from subflock.models.rphash.steps import first_step
-from subflock.models.steps import PassAccumulator
 from subflock.models.synthetic import GaussianClusters
-from subflock.models.tracking.keyed import KeyedTrackers, TrackingSettings
-
-WINDOW = 3000
-
-
-def tracked(
-    windows: Iterable[np.ndarray], clusters: ClusterCount, metric: str
-) -> Iterator[RPHashModel]:
-    step: Any = first_step(RPHashSettings(n_clusters=clusters, metric=metric))
-    fleet = KeyedTrackers(TrackingSettings(3 * 10**6))
-    for at, rows in enumerate(windows):
-        scan = PassAccumulator().add_strictly(step, Block(rows))
-        yield fleet.update(None, step.coreset_of(scan), at * 10**6, (at + 1) * 10**6)
-
-
-def steadiness(rows: np.ndarray, clusters: ClusterCount, metric: str) -> tuple[list[float], int]:
-    """The share of each window's rows that keep their id, and the events after five windows."""
-    windows = np.split(np.random.default_rng(0).permutation(rows)[: 20 * WINDOW], 20)
-    models = list(tracked(windows, clusters, metric))
-    kept = [
-        np.mean(old.assign(window) == new.assign(window))
-        for (old, new), window in zip(pairwise(models), windows[1:], strict=True)
-    ]
-    return kept, sum(len(model.events) for model in models[5:])
-
-
-def newborn_purity(rows: np.ndarray, classes: np.ndarray, held: int, metric: str) -> float:
-    """A class is held out of eight windows. Its largest share of a cluster born in the next two."""
-    order = np.random.default_rng(0).permutation(len(rows))
-    (before, after), (known, truth) = (np.split(a[order], [10 * WINDOW]) for a in (rows, classes))
-    windows = [*np.split(before[known != held][: 8 * WINDOW], 8), *np.split(after[: 2 * WINDOW], 2)]
-    models = list(tracked(windows, "auto", metric))
-    born = [e["cluster"] for model in models[8:] for e in model.events if e["type"] == "born"]
-    labels = models[-1].assign(after)
-    return max((np.mean(truth[labels == new] == held) for new in born), default=0)
 
 
 class Stretch(NamedTuple):
