@@ -18,8 +18,9 @@ _LEAST_OPPOSITE = 0.35  # Under a half, since the region was chosen for having m
 _AROUND_RADII = 3.0  # Even noise has several times a ball's rows within so many of its radii.
 _COPIES_RADIUS = 0.2  # Rows within this share of their cluster's radius are copies of one.
 # A region is another side of a young cluster within so many of its radii, and within this share of
-# its distance to most clusters. One that took over two windows to show is allowed the second pair.
-_BESIDE = ((1.7, 0.55), (2.5, 0.85))
+# its distance to most clusters. The second pair is for a region that began with that cluster, or
+# took over two windows to show.
+_BESIDE = ((1.7, 0.55), (2.8, 0.82))
 _CLUSTERS_TO_COMPARE = 7  # With fewer, the distance to most of them says nothing.
 
 
@@ -114,10 +115,7 @@ def _odds(is_recent: np.ndarray) -> float:
     return float((is_recent.sum() + 0.5) / ((~is_recent).sum() + 1))
 
 
-def _add(
-    groups: Regrouping,
-    members: np.ndarray,
-) -> np.ndarray:
+def _add(groups: Regrouping, members: np.ndarray) -> np.ndarray:
     """Makes the rows a cluster, with the window's others that are nearer to it than to their own.
 
     A topic shows its sides one by one, so rows right beside a young cluster join that one instead.
@@ -132,8 +130,10 @@ def _add(
     members = np.union1d(members, np.flatnonzero(is_nearer & ~groups.is_usual[: groups.current]))
     apart = metric.distances_to_all(center, centers)[0]
     is_many = len(apart) >= _CLUSTERS_TO_COMPARE
-    radii, share = _BESIDE[int(is_many and groups.ages[members].max() > 1)]
-    limit = min(radii * radius, share * np.median(apart) if is_many else np.inf)
+    ages = np.append(groups.track_ages, np.zeros(len(groups.parents)))
+    is_as_old = (ages > 0) & (groups.ages[members].max() >= np.minimum(ages, 2))
+    radii, share = np.array(_BESIDE)[(is_many & is_as_old).astype(np.int64)].T
+    limit = np.minimum(radii * radius, share * np.median(apart) if is_many else np.inf)
     if len(hosts := np.flatnonzero(groups.newcomers & (apart < limit))):
         groups.labels[members] = hosts[apart[hosts].argmin()]
     else:

@@ -4,12 +4,13 @@ import numpy as np
 
 from subflock.models.model import NOISE
 from subflock.models.rphash.discovery.communities import FEWEST_ROWS
+from subflock.models.rphash.discovery.groups import Group, heights_between
 from subflock.models.rphash.metric import totals
 from subflock.models.tracking.following import real_shares
 from subflock.models.tracking.regrouping import Regrouping
 
 _LATEST_ROWS = 16  # Of a cluster. Fewer cannot show a drift.
-_SIGNIFICANCE = 4.0  # In standard errors along the move.
+_SIGNIFICANCE = 5.0  # In standard errors along the move.
 # A newcomer moves a cluster's mean too, but not the rows at its rear, which are this share of them.
 _REAR = 0.125
 
@@ -49,12 +50,10 @@ def follow_drift(groups: Regrouping) -> np.ndarray:
 
 def _has_moved(new: np.ndarray, old: np.ndarray, usual_share: float) -> bool:
     """Whether even the rear of the new rows is ahead of the old ones'."""
-    middle = old.mean(axis=0)
-    new, old = new - middle, old - middle
-    line = new.mean(axis=0)
-    # Each new row is placed on the line to the mean of the others, or any few would seem to have moved.
-    ahead = np.einsum("ij,ij->i", new, line * len(new) - new) / (len(new) - 1)
-    behind = np.einsum("ij,j->i", old, line)
+    both = np.concatenate([old, new])
+    places = np.split(np.arange(len(both)), [len(old)])
+    behind, ahead = heights_between(both, *(Group.of(both, own) for own in places))
+    shift = ahead.mean() - behind.mean()
     error = behind.std() * np.sqrt(1 / len(new) + 1 / len(old))
     rear = np.quantile(ahead, _REAR * usual_share) - np.quantile(behind, _REAR)
-    return bool(ahead.mean() > _SIGNIFICANCE * error and rear > ahead.mean() / 2)
+    return bool(shift > _SIGNIFICANCE * error and rear > shift / 2)

@@ -16,6 +16,7 @@ from subflock.models.tracking.regrouping import Regrouping
 
 _DEPTH_TO_SPLIT = 0.8
 _FEWEST_ROWS_TO_SPLIT = 30  # With fewer, no valley is significant.
+_FEWEST_ROWS_TO_MERGE = 8  # In each. The mean of fewer comes near another's by chance.
 _RADII_TO_SPLIT = 2.0  # Parts that are closer than this still overlap, and stay one cluster.
 # Clusters may merge only within this share of their widest distance, so that neighbours that were
 # always close stay apart.
@@ -35,7 +36,7 @@ def merge_close_clusters(groups: Regrouping, points: np.ndarray) -> None:
     for one in np.flatnonzero(distances < limits).tolist():
         pair = {one, int(neighbours[one])}
         members = [groups.members(group) for group in pair]
-        if pair & touched or not all(map(len, members)):
+        if pair & touched or min(map(len, members)) < _FEWEST_ROWS_TO_MERGE:
             continue
         if not are_apart(points, Group.of(points, members[0]), Group.of(points, members[1])):
             groups.merge(*pair)

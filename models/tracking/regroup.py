@@ -8,6 +8,7 @@ from subflock.models.rphash.discovery.communities import FEWEST_ROWS
 from subflock.models.rphash.discovery.view import View
 from subflock.models.rphash.fitting import first_labels
 from subflock.models.rphash.metric import totals
+from subflock.models.stream.windowing import NEVER
 from subflock.models.tracking.births import add_births, reclaim_moved
 from subflock.models.tracking.drift import follow_drift
 from subflock.models.tracking.fixed_count import keep_count
@@ -31,7 +32,7 @@ def regroup(
 ) -> Regrouping:
     """Follows the known clusters into the window, then adds, splits, merges and drops groups."""
     settings, followed = coreset.settings, follow(known.tracks, coreset)
-    groups = _as_followed(known, coreset, followed, end)
+    groups = _as_followed(known, coreset, followed)
     if settings.count and not len(known.tracks):
         _add_groups(groups, first_labels(coreset), 1)
         return groups
@@ -62,7 +63,7 @@ def regroup(
     return groups
 
 
-def _as_followed(known: TrackerState, coreset: Coreset, followed: Followed, end: int) -> Regrouping:
+def _as_followed(known: TrackerState, coreset: Coreset, followed: Followed) -> Regrouping:
     tracks, memory, own = known.tracks, known.memory, coreset.candidates
     wanted = max(_LATEST_ROWS, _ROWS_TO_TRADE * (coreset.settings.count or 0))
     latest = int(np.clip(wanted, len(own), len(own) + len(memory)))
@@ -70,7 +71,10 @@ def _as_followed(known: TrackerState, coreset: Coreset, followed: Followed, end:
     # The earlier rows of a missing cluster must not stand in for it.
     filling = owners[: latest - len(own)]
     filling[np.append(followed.missing, False)[filling]] = NOISE
-    ages = 1 + np.unique(-memory.times, return_inverse=True)[1]
+    ends = np.unique(-memory.times)
+    ages, track_ages = (
+        1 + np.searchsorted(ends, -times) for times in (memory.times, tracks.born_at)
+    )
     return Regrouping(
         tracks,
         coreset.metric,
@@ -78,7 +82,7 @@ def _as_followed(known: TrackerState, coreset: Coreset, followed: Followed, end:
         labels=np.append(followed.labels, owners),
         ages=np.append(np.zeros(len(own), np.int64), ages),
         is_usual=np.append(coreset.is_usual, memory.is_usual),
-        is_young=tracks.born_at > known.cutoff(end),
+        track_ages=np.where(tracks.born_at == NEVER, np.inf, track_ages),
         current=len(own),
         latest=latest,
     )

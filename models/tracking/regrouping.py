@@ -9,6 +9,8 @@ from subflock.models.rphash.candidates import Candidates
 from subflock.models.rphash.metric import Metric, totals
 from subflock.models.tracking.tracks import Tracks
 
+_YOUNG_WINDOWS = 12  # Until then, most of the memory is from before a birth.
+
 
 @dataclass
 class Regrouping:
@@ -24,7 +26,7 @@ class Regrouping:
     labels: np.ndarray
     ages: np.ndarray  # In windows.
     is_usual: np.ndarray
-    is_young: np.ndarray  # Of each track: whether it was born, split or merged within a lifetime.
+    track_ages: np.ndarray  # The windows since each was born, split or merged.
     current: int
     latest: int
     parents: list[int] = field(default_factory=list)  # Of each new group: a track, or noise.
@@ -45,7 +47,7 @@ class Regrouping:
         """Of each group: whether it is a young track, or is being born."""
         new = enumerate(self.parents, len(self.tracks))
         is_born = [parent == NOISE and group not in self.found for group, parent in new]
-        return np.append(self.is_young, np.array(is_born, np.bool_))
+        return np.append(self.track_ages <= _YOUNG_WINDOWS, np.array(is_born, np.bool_))
 
     def is_new(self, group: int) -> bool:
         return group >= len(self.tracks)

@@ -42,10 +42,9 @@ class Tracker(TrackerState):
         decay, rng = 0.5 ** (elapsed / self.half_life), coreset.random(end % 2**63)
         self.tracks.masses = self.tracks.masses * decay
         self.memory = self.memory.apart_from(coreset.candidates.points, start)
+        is_first = not (len(self.memory) or len(self.tracks) or self.has_baseline)
         groups = regroup(self, coreset, end, rng)
-        were_all_there = not len(self.memory) or len(groups.found) == len(groups.parents)
-        is_first = were_all_there and not (len(self.tracks) or self.has_baseline)
-        if is_first or self.has_baseline:
+        if self.has_baseline:
             groups.found = set()
         events += self._adopt(groups, coreset, end, numbering)
         # Of an overlapping window, only a share of the rows is new.

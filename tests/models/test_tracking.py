@@ -198,7 +198,7 @@ def test_small_windows_add_up_to_a_files_clusters_without_an_event():
     rows, labels = (np.concatenate(parts) for parts in zip(*windows, strict=True))
     assert len(models[0].ids) < 20
     assert adjusted_rand_score(labels, models[-1].assign(rows)) > 0.95
-    assert all(model.is_first for model in models if model.events)
+    assert not events(models)
 
 
 def test_a_trickle_adds_up_to_a_birth():

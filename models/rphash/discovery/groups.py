@@ -110,12 +110,12 @@ def is_background(group: Group, centers: np.ndarray, radii: np.ndarray, sizes: n
 
 def are_apart(points: np.ndarray, one: Group, other: Group, depth: float = _DEPTH) -> bool:
     """A few rows cannot make a significant valley, and must lie far out instead."""
-    lower, upper = _heights(points, one, other)
+    lower, upper = heights_between(points, one, other)
     is_far = upper.mean() - lower.mean() > _FAR_DEVIATIONS * max(lower.std(), upper.std())
     return bool(is_far or valley_between(lower, upper, depth).significance >= _SIGNIFICANCE)
 
 
-def _heights(points: np.ndarray, one: Group, other: Group) -> tuple[np.ndarray, np.ndarray]:
+def heights_between(points: np.ndarray, one: Group, other: Group) -> tuple[np.ndarray, np.ndarray]:
     """Each row's place on the line between the other rows' means. With its own, any groups would part."""
     line, heights = other.center - one.center, []
     for group, sign in ((one, 1), (other, -1)):
@@ -140,6 +140,6 @@ def mean_valley_depth(points: np.ndarray, labels: np.ndarray) -> float:
     centers = np.array([group.center for group in groups])
     for place, group in enumerate(groups):
         others = (groups[other] for other in _by_distance(centers, place)[:1])
-        valleys = (valley_between(*_heights(points, group, other), 0.0) for other in others)
+        valleys = (valley_between(*heights_between(points, group, other), 0.0) for other in others)
         depths.append(min((valley.depth for valley in valleys), default=1))
     return float(np.average(depths, weights=[len(g.members) for g in groups])) if groups else 0.0
