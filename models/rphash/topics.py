@@ -7,7 +7,9 @@ import numpy as np
 from subflock.models.model import NOISE
 
 _KEYWORDS, _EXAMPLES = 6, 3  # As many as a reader takes in at a glance.
-_LINKS = r"https?://\S+"
+_NO_WORDS = (
+    r"https?://\S+|\pL+n['\x{2019}]t\b|['\x{2019}](ll|re|ve)\b"  # Links, and English contractions.
+)
 _BETWEEN_WORDS = r"[^\p{L}\p{M}\p{N}]+"
 _LONGEST_WORD = 40
 
@@ -65,12 +67,13 @@ def _words(texts: np.ndarray) -> tuple[list[str], np.ndarray, np.ndarray]:
     import pyarrow.compute as pc
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-    plain = pc.replace_substring_regex(pc.utf8_lower(pa.array(texts, pa.string())), _LINKS, "")
+    plain = pc.replace_substring_regex(pc.utf8_lower(pa.array(texts, pa.string())), _NO_WORDS, "")
     split = pc.split_pattern_regex(plain, _BETWEEN_WORDS)
     encoded = split.flatten().dictionary_encode()
     words, used = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+    common = ENGLISH_STOP_WORDS | {"did", "does"}
     is_word = np.array(
-        [1 < len(word) <= _LONGEST_WORD and word not in ENGLISH_STOP_WORDS for word in words], bool
+        [1 < len(word) <= _LONGEST_WORD and word not in common for word in words], bool
     )
     pairs = np.unique((pc.list_parent_indices(split).to_numpy() * len(words) + used)[is_word[used]])
     return words, *np.divmod(pairs, max(1, len(words)))

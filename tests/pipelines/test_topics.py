@@ -186,6 +186,17 @@ def test_raw_text_is_fitted_assigned_and_scored(subflock, tmp_path, encoder):
     assert "could not be read" not in (tmp_path / "fit" / "report.html").read_text()
 
 
+@pytest.mark.parametrize("quoted", [True, False])
+def test_a_file_of_one_column_is_not_cut_at_spaces_or_commas(subflock, tmp_path, encoder, quoted):
+    texts = [text.replace(" ", ", ", at % 3) for at, text in enumerate(posts(2).text)]
+    texts[7] = f"#1 {texts[7]}"
+    lines = [f'"{text}"' if quoted and "," in text else text for text in texts]
+    (tmp_path / "in.csv").write_text("\n".join(["text", *lines]))
+    flags = ["--text_field=text", f"--embed={encoder}", "--keep_columns=text", "--clusters=3"]
+    subflock("rphash", tmp_path / "in.csv", *flags, "--output", tmp_path / "out")
+    assert assignments(tmp_path / "out").text.tolist() == texts
+
+
 def test_raw_text_gives_the_same_topics_here_and_on_a_runner(subflock, tmp_path, encoder):
     posts()[["time", "text"]].to_csv(source := tmp_path / "in.csv", index=False)
     flags = ["--text_field=text", f"--embed={encoder}", "--clusters=auto"]

@@ -19,6 +19,7 @@ from subflock.models.block import check_width, default_names
 from subflock.models.errors import InputError
 
 _DELIMITERS = [",", ";", "\t", "|", " "]
+_NO_DELIMITER = "\x1f"  # ASCII's own separator of fields, which prose does not have.
 _LINES_LOOKED_AT = 60
 _QUOTED = re.compile(r'(?<![^,;|\t\n])"(?:[^"]++|"")*+"(?![^,;|\t\r\n])')
 _SINGLE_QUOTED = re.compile(r"(?<![^,;|\t\n ])'[^'\n]++'(?![^,;|\t\n ])")
@@ -111,6 +112,8 @@ def _sniff(head: str) -> Dialect:
     lines = [line for line in head.splitlines() if line.strip()]
     # Lines that start with the comment mark and titles are no guide, unless there is little else.
     lines = ([line for line in lines if not line.startswith("#")] or lines)[:_LINES_LOOKED_AT]
+    if _is_one_column_of_text(lines):
+        return Dialect(_NO_DELIMITER, comment="")
     lines = lines[min(4, len(lines) // 4) :]
     sample = "\n".join(lines)[:_SNIFFED_CHARACTERS]
     sample = re.sub(r"(?m)^ +| +$|(?<=[ ,;|]) +", "", sample.rpartition("\n")[0] or sample)
@@ -120,6 +123,20 @@ def _sniff(head: str) -> Dialect:
     # Apostrophes are far more common than fields in single quotes.
     quote = "'" if found.quotechar == "'" and _SINGLE_QUOTED.search(sample) else '"'
     return Dialect(found.delimiter or ",", quote, "\\" if found.escapechar == "\\" else "")
+
+
+def _is_one_column_of_text(lines: list[str]) -> bool:
+    """Whether a heading of one word stands over prose, whose spaces and commas separate nothing."""
+    if len(lines) < 2 or not re.fullmatch(r'"?[^\W\d][\w.-]*"?', lines[0].strip()):
+        return False
+    words = [word for line in lines[1:] for word in re.split(r"[\s,;|]+", line) if word]
+    is_worded = 4 * sum(bool(_FIGURE.fullmatch(word)) for word in words) < len(words)
+    # A table under a title has the same number of some delimiter in nearly every line.
+    counts = (Counter(line.count(mark) for line in lines[1:]) for mark in ",;\t|")
+    is_table = any(
+        count and same > 0.9 * (len(lines) - 1) for c in counts for count, same in c.items()
+    )
+    return is_worded and not is_table
 
 
 def _table_width(records: list[list[str]], *, ragged: bool) -> int:
