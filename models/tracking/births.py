@@ -14,6 +14,7 @@ from subflock.models.tracking.regrouping import Regrouping
 _ROWS_COMPARED, _ROWS_TRIED = 8192, 1024
 _LEAST_CONTRAST = 2.0  # A region must have risen this many times as much as the cluster around it.
 _SHIFT_RADII = 0.7  # The leading edge of a drifting cluster is no further from its centre.
+_INSIDE_RADII, _MARGIN_INSIDE = 1.15, 3.0  # Rows this near need so much more evidence.
 _LEAST_OPPOSITE = 0.35  # Under a half, since the region was chosen for having many rows.
 _AROUND_RADII = 3.0  # Even noise has several times a ball's rows within so many of its radii.
 _COPIES_RADIUS = 0.2  # Rows within this share of their cluster's radius are copies of one.
@@ -101,7 +102,12 @@ def _is_known(
             members
         )
         has_surged |= _odds(ball.is_recent[ball.members]) < _LEAST_CONTRAST * odds
-        if has_shifted or has_surged or group.radius <= _COPIES_RADIUS * radius:
+        # Its own rows have the most chances to clump, and a false birth would cut it in two for good.
+        is_inside = (
+            np.median(distances_from(centers[nearest], points[members])) < _INSIDE_RADII * radius
+        )
+        is_chance = is_inside and ball.margin < _MARGIN_INSIDE
+        if has_shifted or has_surged or is_chance or group.radius <= _COPIES_RADIUS * radius:
             return True
     # One that widens, narrows or splits has about as great an excess on its opposite side.
     reach = distances_from(group.center, points[members]).max() * len(members) / (len(members) - 1)

@@ -42,6 +42,7 @@ def spans(ages: np.ndarray) -> list[int]:
 class Ball(NamedTuple):
     members: np.ndarray
     is_recent: np.ndarray  # Of all the rows, for the span in which it was found.
+    margin: float = 0.0  # The evidence that it has to spare.
 
     @property
     def recent(self) -> np.ndarray:
@@ -69,7 +70,7 @@ def new_regions(
         ball, score = _grown(points, by_age[is_open[by_age]], Ball(first, is_recent))
         if score >= needed and len(ball.recent) >= _FEWEST_ROWS:
             is_open[ball.members] = False
-            yield ball
+            yield ball._replace(margin=score - needed)
 
 
 def _grown(points: np.ndarray, rows: np.ndarray, ball: Ball) -> tuple[Ball, float]:

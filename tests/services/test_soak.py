@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from benchmarks.tracking import soaked
+from benchmarks.soak import soaked
 from tests.sizes import largest_values
 from tests.support import COMMAND
 

@@ -166,7 +166,9 @@ class Lines(NamedTuple):
 
     def as_csv(self, which: np.ndarray, syntax: Syntax) -> bytes:
         """Just these records, with RFC 4180's quoting, so that no parser can read them otherwise."""
-        usual = (syntax.quote, syntax.escape) == (ord('"'), NONE)
+        marks = {syntax.quote, syntax.escape, ord('"')} - {NONE}
+        usual = syntax.escape == NONE and syntax.quote == ord('"')
+        usual = usual or not any(mark in self.data for mark in marks)
         if usual and (self.readings[which] == STANDARD).all():
             return self.joined(which)
         records = np.stack(
