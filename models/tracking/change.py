@@ -17,7 +17,7 @@ from subflock.models.rphash.profiles import reach_of
 # Recent rows are those of the last so many windows. The longer spans let a trickle add up.
 _SPANS = (1, 2, 4, 8)
 _MOST_RECENT = 0.7  # A span with a larger share of the rows has too few to compare them with.
-_NEIGHBOURS = 48  # The largest ball around a row. The balls that are kept then grow freely.
+_NEIGHBOURS = 48  # The largest ball that is tried around a row.
 _LEAST_RISE = 6.0  # A region is new if it gets rows at this many times its remembered rate.
 # The evidence that a ball needs, beyond the log of the number of rows tried; and how much less a
 # row's own ball may have, to be worth moving. Lower values find faint topics, and false ones.

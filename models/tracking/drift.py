@@ -24,20 +24,14 @@ def follow_drift(groups: Regrouping) -> np.ndarray:
     labels, owned = groups.labels.copy(), np.flatnonzero(groups.labels[: groups.current] != NOISE)
     labels[owned] = metric.locate(rows.points[owned], tracks.centers)[0]
     # A small cluster's latest rows come from several windows.
-    rates = (
-        totals(groups.ages > 0, labels, count)
-        * np.mean(groups.ages == 0)
-        / np.mean(groups.ages > 0)
-    )
+    rates = totals(groups.ages > 0, labels, count) * groups.current / (len(rows) - groups.current)
     spans = np.ceil(_LATEST_ROWS / np.maximum(rates, 1e-9))
     is_latest = groups.ages < np.append(spans, 0)[labels]
     own, earlier = np.where(is_latest, labels, NOISE), np.where(is_latest, NOISE, labels)
     now, then = (metric.means(rows, some, count) for some in (own, earlier))
     members, remembered = (totals(None, some, count) for some in (own, earlier))
-    usual, is_known = (
-        np.minimum(members, spans * rates),
-        np.minimum(members, remembered) > FEWEST_ROWS,
-    )
+    usual = np.minimum(members, spans * rates)
+    is_known = np.minimum(members, remembered) > FEWEST_ROWS
     shares = real_shares(tracks, metric.distances(now, then), members) * is_known
     for track in np.flatnonzero(shares).tolist():
         new, old = (metric.normalized(rows.points[some == track]) for some in (own, earlier))
