@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from subflock.models.block import EXCERPT_LENGTH
 from subflock.models.kernels.rows import fingerprints
 from subflock.models.kernels.sparse import Matrix, column_moments, stacked
 
@@ -60,6 +61,12 @@ class Candidates:
             None if self.moved is None else self.moved[which],
             texts=None if self.texts is None else self.texts[which],
         )
+
+    @property
+    def row_bytes(self) -> int:
+        """Of a dense point, with room for its text."""
+        text = 0 if self.texts is None else EXCERPT_LENGTH
+        return int(self.points.itemsize * self.points.shape[1] + text)
 
     def distinct(self) -> "Candidates":
         """Equal points as one, in an order that does not depend on the order they came in."""

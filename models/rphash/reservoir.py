@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from subflock.models.block import EXCERPT_LENGTH, USUAL_WEIGHT
+from subflock.models.block import USUAL_WEIGHT
 from subflock.models.kernels.rows import fingerprints
 from subflock.models.kernels.sparse import Matrix, bytes_of, csr
 from subflock.models.rphash.candidates import Candidates
@@ -90,8 +90,7 @@ class Reservoir:
         return points[:, :: -(-self.width // _COLUMNS_HASHED)]
 
     def _row_bytes(self) -> int:
-        rows = self.parts[-1][0]
-        return rows.points.itemsize * self.width + EXCERPT_LENGTH * (rows.texts is not None)
+        return self.parts[-1][0].row_bytes
 
     def _room(self, rows: Candidates, order: np.ndarray) -> int:
         """How many of the rows it can keep, if it takes them in this order."""

@@ -64,9 +64,9 @@ class AdaptiveSketch:
 
     @property
     def nbytes(self) -> int:
-        waiting = sum(part.points.nbytes for part in self.waiting)
+        held = [self.sample.contents(), *self.waiting]
         sparse = self.sparse.nbytes if self.sparse else 0
-        return self.buckets.means.nbytes + self.sample.rows.nbytes + waiting + sparse
+        return self.buckets.means.nbytes + sum(len(rows) * rows.row_bytes for rows in held) + sparse
 
     def add(self, rows: Candidates) -> None:
         """A row that is not finite is an error, which leaves a sketch that had rows as it was."""
@@ -132,8 +132,8 @@ class AdaptiveSketch:
         affordable = max(2 * self.n_clusters, max_bytes // 3 // (8 * self.width))
         self.n_buckets = min(self.n_buckets, affordable)
         rest = max_bytes * 3 // 4 - 8 * self.width * self.n_buckets
-        rows = self.waiting[-1].points if self.waiting else self.sample.rows
-        self.sample.shrink(max(self.n_clusters, rest // (rows.itemsize * self.width)))
+        rows = self.waiting[-1] if self.waiting else self.sample.contents()
+        self.sample.shrink(max(self.n_clusters, rest // rows.row_bytes))
         if self.waiting or len(self.buckets) > self.n_buckets:
             self._reindex()
 

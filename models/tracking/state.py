@@ -86,6 +86,7 @@ class TrackerState:
         self.memory.ranks = self.memory.ranks + max(0, self.time - time) / self.half_life
         self.time = min(self.time, time)
         self.tracks.last_seen_at = np.minimum(self.tracks.last_seen_at, time)
+        self.tracks.born_at = np.minimum(self.tracks.born_at, time)
         self.memory.times = np.minimum(self.memory.times, time)
         self.searched_at = min(self.searched_at, time)
 

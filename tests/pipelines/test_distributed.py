@@ -16,6 +16,7 @@ from subflock.cli.settings import stream_job
 from subflock.pipelines import stream as graph
 from subflock.pipelines.engine import Engine
 from subflock.transforms.messages import Message
+from tests.posts import is_about, posts
 from tests.support import assignments, blobs, description, json_lines, scene, story, timed_frame
 
 ROWS, _ = blobs(20_000, 4)
@@ -151,3 +152,19 @@ def test_a_replay_on_a_runner_equals_the_local_one(subflock, tmp_path, settings)
     labels = pd.DataFrame(json_lines(graph, "assignments")).sort_values("row")
     np.testing.assert_array_equal(labels.cluster, assignments(local).cluster)
     assert description(graph)["rows"] == description(local)["rows"]
+
+
+@pytest.mark.parametrize("clusters", ["auto", 4])
+def test_text_reaches_the_events_of_a_live_stream(on_runner, tmp_path, clusters):
+    stream = TestStream()
+    for minute, frame in posts().groupby(lambda row: row // 200):
+        lines = frame.to_json(orient="records", lines=True).encode().splitlines()
+        sent = (Message("topic/0", offset, line) for offset, line in enumerate(lines))
+        stream.add_elements([TimestampedValue(message, 60 * minute) for message in sent])
+        stream.advance_watermark_to(60 * minute + 70)
+    places = [f"--output={tmp_path / 'out'}", f"--events={tmp_path / 'alerts'}"]
+    flags = ["--text_field=text", f"--clusters={clusters}", *places]
+    on_runner(stream.advance_watermark_to_infinity(), *flags)
+    last = json_lines(tmp_path / "alerts", "events")[-1]
+    assert (last["type"], last["end"]) == ("born", "1970-01-01T00:05:00Z")
+    assert is_about("outage", last)

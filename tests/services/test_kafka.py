@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from subflock import P3C, RPHash
+from tests.posts import is_about, posts
 from tests.services.servers import PASSWORD, eventually
 from tests.support import assignments, blobs, json_lines, strict_json, timed_frame
 
@@ -208,3 +209,16 @@ def test_a_window_over_the_topics_limit_goes_in_parts(kafka, subflock, tmp_path,
         assert [cluster for part in parts for cluster in part["clusters"]] == window["clusters"]
         assert [event for part in parts for event in part["events"]] == window["events"]
         assert sum(part["rows"]["used"] for part in parts) == 500
+
+
+def test_events_with_text_go_from_a_topic_to_a_topic(kafka, subflock, tmp_path):
+    source, alerts = kafka.topic(), kafka.topic()
+    source.send(
+        post.encode() for post in posts().to_json(orient="records", lines=True).splitlines()
+    )
+    flags = ["--text_field=text", "--clusters=auto", "--stop_after_idle=1s", "--events", alerts.url]
+    subflock("stream", source.url, *flags, "--output", tmp_path)
+    eventually(lambda: len(alerts.messages()) == 4)
+    *_, birth = alerts.messages()
+    assert birth.key() == b"/1970-01-01T00:04:00Z/born/3"
+    assert is_about("outage", strict_json(birth.value()))

@@ -29,7 +29,7 @@ _ROWS_SEARCHED_FIRST, _MOST_TOLD_APART = 8192, 128
 _NOISE_SEARCHED, _WIDEST_RARE = 16384, 1.3
 # So many copies of one row, and this share of the rows, are a cluster.
 _FEWEST_COPIES, _COMMON_SHARE = 10, 0.001
-_LEAST_DISTINCT = 0.1
+_LEAST_DISTINCT = 0.1  # With a smaller share of different rows, a table is discrete.
 # Rows are reassigned at most so many times, or until no cluster's size changes by this share.
 _SETTLING_STEPS, _SETTLED = 16, 0.03
 _ROWS_FOR_CONFIDENCE = 2048  # Time against the precision of a figure that is rounded anyway.

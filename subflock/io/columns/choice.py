@@ -212,6 +212,8 @@ def _features(
 
 
 def has_common_gaps(values: np.ndarray, fewest: int = _FEWEST_GAPS_THAT_REFUTE) -> bool:
+    if not np.isnan(values.min(initial=0)):  # Far quicker than a look at each row.
+        return False
     return bool(np.isnan(values).any(axis=1).sum() > max(fewest, COMMON_GAPS * len(values)))
 
 
