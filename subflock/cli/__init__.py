@@ -38,8 +38,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _collect_garbage_rarely() -> None:
     """Sweeping the objects of Beam's imports, then and at exit, is a third of a small job's time."""
     gc.set_threshold(200_000)
-    # PyTorch would report whatever is not swept as a leak.
-    atexit.register(lambda: "torch" in sys.modules or gc.freeze())
+
+    @atexit.register
+    def skip_the_last_sweep() -> None:
+        if "torch" not in sys.modules:  # It would report whatever is not swept as a leak.
+            gc.freeze()
 
 
 def _configure_logging() -> None:

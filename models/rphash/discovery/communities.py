@@ -44,7 +44,7 @@ class NeighbourGraph:
 
     def are_alike(self, one: np.ndarray, other: np.ndarray) -> bool:
         """Whether two sets of points are about as dense."""
-        dense, sparse = sorted(np.median(self._scales[members]) for members in (one, other))
+        dense, sparse = np.sort([np.median(self._scales[members]) for members in (one, other)])
         return bool(sparse <= self._gap * dense)
 
     def communities(self) -> np.ndarray:
