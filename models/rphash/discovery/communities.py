@@ -32,7 +32,7 @@ class NeighbourGraph:
         # The inverse of the local dimension, by maximum likelihood (Levina and Bickel, 2004).
         self._flatness = np.mean(logs[:, -1:] - logs[:, :-1], axis=1)
         nearby = np.mean(logs[:, FEWEST_ROWS - 2, None] - logs[:, : FEWEST_ROWS - 2])
-        self._gap = max(_SCALES_IN_A_GAP, _VOLUMES_IN_A_GAP ** min(1, nearby))
+        self._gap: float = max(_SCALES_IN_A_GAP, _VOLUMES_IN_A_GAP ** min(1.0, float(nearby)))
         self._scales = scales = distances[:, FEWEST_ROWS - 1]
         is_edge = distances <= self._gap * np.minimum(scales[:, None], scales[neighbours])
         weights = (
@@ -44,7 +44,7 @@ class NeighbourGraph:
 
     def are_alike(self, one: np.ndarray, other: np.ndarray) -> bool:
         """Whether two sets of points are about as dense."""
-        dense, sparse = np.sort([np.median(self._scales[members]) for members in (one, other)])
+        dense, sparse = sorted(float(np.median(self._scales[own])) for own in (one, other))
         return bool(sparse <= self._gap * dense)
 
     def communities(self) -> np.ndarray:
@@ -72,5 +72,5 @@ class NeighbourGraph:
         shares = np.bincount(own[edges.row], weights)
         # Against a cut at random, so that two parts compare with many.
         severed = weights[own[edges.row] != own[edges.col]].sum() / (1 - shares @ shares)
-        parts = min(np.count_nonzero(shares), _MOST_PARTS)
+        parts = min(int(np.count_nonzero(shares)), _MOST_PARTS)
         return bool(severed >= _LEAST_SEVERED * parts / max(flatness, 1 / most))
