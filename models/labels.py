@@ -67,7 +67,7 @@ def labelled(
 def live_labels(model: Any, block: Block) -> LabelledBlock:
     """By a stream's latest `RPHashModel`, if it has one. The rows have been screened.
 
-    A row that a baseline found usual is left out, unless it is in a cluster.
+    A row that a baseline found usual is left out, unless it is in a cluster of such rows.
     """
     if model and block.width == len(model.columns):
         (clusters, scores), version = model.label(block), model.version
@@ -75,7 +75,8 @@ def live_labels(model: Any, block: Block) -> LabelledBlock:
         version = None
         clusters, scores = (np.ma.masked_all(len(block), kind) for kind in (np.int64, float))
     if block.weights is not None:
-        is_owned = np.ma.filled(clusters, NOISE) != NOISE
+        takers = model.ids[model.takes_usual] if model and model.takes_usual is not None else []
+        is_owned = np.isin(np.ma.filled(clusters, NOISE), takers)
         kept = np.flatnonzero(is_owned | (block.weights != USUAL_WEIGHT))
         block, clusters, scores = block.take(kept), clusters[kept], scores[kept]
     return LabelledBlock(block, clusters, scores, version)

@@ -52,6 +52,7 @@ class RPHashModel(Model):
     coreset: Coreset | None = None  # What the model was made from.
     events: tuple[dict[str, Any], ...] = ()
     is_latest: bool = True  # False for a late or stray window, which changed no tracked cluster.
+    takes_usual: np.ndarray | None = None  # Which clusters hold rows that a baseline finds usual.
     is_first: bool = False  # Whether it began a stream or a key, so that its births are no news.
 
     @property
@@ -177,6 +178,7 @@ class RPHashModel(Model):
         arrays = ("ids", "sizes", "centers", "radii", "reaches")
         lists = ("typical", "traits", *["topics"] * bool(self.topics))
         taken = {name: getattr(self, name)[places] for name in arrays}
+        taken["takes_usual"] = None if self.takes_usual is None else self.takes_usual[places]
         taken |= {name: [getattr(self, name)[at] for at in places] for name in lists}
         return replace(self, **taken)
 

@@ -100,7 +100,7 @@ _CORESET = record(
 # A model as transforms pass it on. Arrays stay arrays, which is far quicker than lists of numbers.
 _PASSED_ON = {"coreset": optional(_CORESET), "events": sequence(PLAIN, tuple), "columns": COLUMNS}
 RPHASH_MODEL = record(
-    RPHashModel, RPHASH_FIELDS | _PASSED_ON | plain("is_latest is_first centers spread")
+    RPHashModel, RPHASH_FIELDS | _PASSED_ON | plain("is_latest is_first takes_usual centers spread")
 )
 
 
@@ -115,7 +115,7 @@ _TRACKER = plain("half_life time units rows_seen has_baseline searched_at lone_r
     "columns": COLUMNS,
     "tracks": record(
         Tracks,
-        plain(_TRACKS) | plain("born_at"),
+        plain(_TRACKS) | plain("born_at takes_usual"),
         attributes={"heard_at": "last_seen_at", "clearances": "neighbour_distances"},
     ),
     "memory": _MEMORY,

@@ -32,18 +32,23 @@ class Followed(NamedTuple):
 def follow(tracks: Tracks, coreset: Coreset) -> Followed:
     rows, metric, count = coreset.candidates, coreset.metric, len(tracks)
     reaches = tracks.reaches if coreset.settings.leaves_noise else None
-    labels, distances = metric.locate(rows.points, tracks.centers, reaches)
+
+    def locate(centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        places, distances = metric.locate(rows.points, centers, reaches)
+        return tracks.owning(places, coreset.is_usual), distances
+
+    labels, distances = locate(tracks.centers)
     if not count:
         return Followed(labels, labels, np.zeros(0, np.bool_))
     expected = tracks.rates * min(1, coreset.rows / max(1, tracks.rates.sum()))
     short = totals(rows.counts, labels, count) < _SHORT_SHARE * expected
     if reaches is not None and short.any():
         reaches = np.where(short, _WIDER * reaches, reaches)
-        labels, distances = metric.locate(rows.points, tracks.centers, reaches)
+        labels, distances = locate(tracks.centers)
     present = _are_present(tracks, coreset, labels, distances, expected)
     for _ in range(_STEPS):
         centers = moved_centers(tracks, coreset, _only(present, labels))
-        labels, distances = metric.locate(rows.points, centers, reaches)
+        labels, distances = locate(centers)
     # Where a cluster had no rows a step ago, any that it has now come from its neighbours.
     present &= totals(None, labels, count) > 0
     return Followed(_only(present, labels), labels, ~present & (expected >= FEWEST_ROWS))

@@ -34,12 +34,10 @@ def measure(tracks: Tracks, groups: Regrouping, *, leaves_noise: bool) -> None:
     used = np.where(is_earlier & (members >= _ROWS_ENOUGH)[labels], NOISE, labels)
     distances = metric.distances(rows.points, tracks.centers, used)
     radii, reaches = extents(rows, used, distances, len(tracks), metric.scale)
-    if groups.is_usual.any():
-        # Among a baseline's usual rows a cluster has no edge, and would grow without end.
-        np.maximum.at(furthest := np.zeros(len(tracks) + 1), used, distances)
-        reached = metric.locate(rows.points[groups.is_usual], tracks.centers, reaches)[0]
-        limits = np.where(tracks.reaches > 0, tracks.reaches, furthest[:-1])
-        reaches = np.where(totals(None, reached, len(tracks)) > 0, limits, reaches)
+    # Among a baseline's usual rows a cluster has no edge, and would grow without end.
+    np.maximum.at(furthest := np.zeros(len(tracks) + 1), used, distances)
+    limits = np.where(tracks.reaches > 0, tracks.reaches, furthest[:-1])
+    reaches = np.where(tracks.takes_usual, limits, reaches)
     is_measured = (members > 0) | (tracks.reaches == 0) | bool(groups.found)
     is_measured &= totals(None, used, len(tracks)) > 0
     tracks.radii = np.where(is_measured, radii, tracks.radii)
@@ -51,4 +49,4 @@ def measure(tracks: Tracks, groups: Regrouping, *, leaves_noise: bool) -> None:
         tracks.neighbour_distances = np.maximum(widest, nearest)
     edges = tracks.reaches if leaves_noise else None
     labels[is_earlier] = metric.locate(rows.points[groups.current :], tracks.centers, edges)[0]
-    groups.labels = labels
+    groups.labels = tracks.owning(labels, groups.is_usual)

@@ -75,7 +75,9 @@ class Tracker(TrackerState):
             coreset = replace(coreset, units=self.units)
         reaches = tracks.reaches if coreset.settings.leaves_noise else None
         labels = coreset.metric.locate(coreset.candidates.points, tracks.centers, reaches)[0]
+        labels = tracks.owning(labels, coreset.is_usual)
         model = model_of(coreset.claiming(labels != NOISE), tracks.centers, labels)
+        model = replace(model, takes_usual=tracks.takes_usual)
         return replace(
             model, ids=tracks.ids, radii=tracks.radii, reaches=tracks.reaches, **vars(numbering)
         )
@@ -113,6 +115,7 @@ class Tracker(TrackerState):
         old.born_at[[parent for parent in groups.parents if parent != NOISE]] = end
         self.tracks = replace(old, centers=centers)[kept] + newborn
         groups.labels = self.tracks.places_of(np.append(ids, NOISE)[groups.labels])
+        self.tracks.takes_usual |= totals(groups.is_usual, groups.labels, len(self.tracks)) > 0
         if groups.found and len(self.tracks):
             settle(self.tracks, groups, coreset.rows)
         if len(self.tracks):

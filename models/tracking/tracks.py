@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from subflock.models.model import NOISE
 from subflock.models.rphash.model import RPHashModel
 from subflock.models.stream.windowing import NEVER
 
@@ -24,6 +25,7 @@ class Tracks:
     rates: np.ndarray  # Its usual rows in such a window,
     variances: np.ndarray  # and how they vary.
     surging: np.ndarray
+    takes_usual: np.ndarray  # Whether it was born among the rows that a baseline finds usual.
     neighbour_distances: np.ndarray  # The furthest that it has been from its nearest neighbour.
 
     @classmethod
@@ -31,7 +33,8 @@ class Tracks:
         given = {"ids": ids, "centers": centers, "last_seen_at": np.full(len(ids), time)}
         given["born_at"] = np.full(len(ids), NEVER)
         blank = {field.name: np.zeros(len(ids)) for field in fields(cls)}
-        return cls(**blank | given | {"surging": np.zeros(len(ids), np.bool_)})
+        flags = {name: np.zeros(len(ids), np.bool_) for name in ("surging", "takes_usual")}
+        return cls(**blank | given | flags)
 
     @classmethod
     def of_model(cls, model: RPHashModel, time: int) -> Self:
@@ -55,6 +58,10 @@ class Tracks:
         order = np.append(np.argsort(self.ids), -1)
         places = order[np.searchsorted(self.ids[order[:-1]], ids)]
         return np.where(np.append(self.ids, -1)[places] == ids, places, -1)
+
+    def owning(self, labels: np.ndarray, is_usual: np.ndarray) -> np.ndarray:
+        """The labels, but a usual row is noise to a cluster of outliers, however far that reaches."""
+        return np.where(is_usual & ~np.append(self.takes_usual, False)[labels], NOISE, labels)
 
     def max_shifts(self) -> np.ndarray:
         """How far each can move in one window and still be the same cluster."""

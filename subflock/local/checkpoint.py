@@ -157,5 +157,9 @@ def _migrate_tracker(tracker: dict[str, Any], *, has_baseline: bool) -> None:
     order = np.argsort(np.append(owned["ranks"], noise["ranks"]), kind="stable")
     memory = {name: np.concatenate([owned[name], noise[name]])[order] for name in owned}
     memory |= {"texts": np.full(len(order), None), "is_usual": np.zeros(len(order), np.bool_)}
-    tracker["tracks"]["born_at"] = np.full(len(tracker["tracks"]["ids"]), NEVER)
+    count = len(tracker["tracks"]["ids"])
+    tracker["tracks"] |= {
+        "born_at": np.full(count, NEVER),
+        "takes_usual": np.zeros(count, np.bool_),
+    }
     tracker |= {"memory": memory, "has_baseline": has_baseline, "searched_at": NEVER}
