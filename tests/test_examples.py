@@ -20,7 +20,7 @@ def test_a_database_agrees_with_the_model():
 def test_outliers_become_a_few_incidents(public_data, tmp_path):
     out = example("network_anomalies", public_data / "nslkdd-test.txt.gz", tmp_path)
     headline, *incidents = out.splitlines()
-    assert int(headline.split()[0].replace(",", "")) > 2000
+    assert 2000 < int(headline.split()[0].replace(",", "")) < 10_000  # Of 17,688 rows.
     assert 3 <= len(incidents) <= 40
     assert incidents[0].endswith("(labelled neptune)")
     assert (tmp_path / "incidents" / "report.html").exists()

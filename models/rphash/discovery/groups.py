@@ -21,6 +21,7 @@ _NEIGHBOURS_TESTED = 3  # A group that is apart from its nearest few is taken to
 # A group is background if it is this many times as wide as usual, and has more than one in so many
 # of the other groups' rows within so many of its radii. Lower values drop more loose clusters.
 _BACKGROUND_WIDTH, _ENCLOSED_ONE_IN, _ENCLOSING_RADII = 1.6, 10, 1.3
+_ONE_PLACE = 0.5  # Centres within this share of the usual radius.
 _FEWEST_LOOSE_ROWS = 30  # A wide group of fewer is background wherever it lies.
 
 
@@ -77,6 +78,28 @@ def _by_distance(centers: np.ndarray, place: int) -> list[int]:
     return np.argsort(distances, kind="stable")[: np.isfinite(distances).sum()].tolist()
 
 
+def _usual_radius(radii: np.ndarray, sizes: np.ndarray) -> float:
+    return float(np.quantile(radii, 0.5, weights=sizes, method="inverted_cdf"))
+
+
+def joined_specks(
+    points: np.ndarray, members: list[np.ndarray], known: Sequence[Group]
+) -> list[np.ndarray]:
+    """Joins groups that lie at one place, as the known ones' radii go. Near-copies have gaps at any scale."""
+    if len(members) < 2 or not known:
+        return members
+    groups = sorted((Group.of(points, own) for own in members), key=lambda g: -len(g.members))
+    radii, sizes = np.array([(group.radius, len(group.members)) for group in known]).T
+    centers, least = np.array([g.center for g in groups]), _ONE_PLACE * _usual_radius(radii, sizes)
+    kept, is_free = [], np.ones(len(groups), np.bool_)
+    for place, group in enumerate(groups):
+        if is_free[place]:
+            near = np.flatnonzero(is_free & (distances_from(group.center, centers) <= least))
+            kept.append(np.concatenate([groups[other].members for other in near]))
+            is_free[near] = False
+    return kept
+
+
 def backgrounds(groups: list[Group]) -> np.ndarray:
     """Which of the groups are only scattered rows, beside the others."""
     centers, radii = (np.array([group[field] for group in groups]) for field in (1, 2))
@@ -99,9 +122,7 @@ def is_background(group: Group, centers: np.ndarray, radii: np.ndarray, sizes: n
     """Whether the group is far wider than these others, and lies around them or is small."""
     if not sizes.any():
         return False
-    order = np.argsort(radii)
-    usual = radii[order[np.searchsorted(np.cumsum(sizes[order]), sizes.sum() / 2)]]
-    if group.radius <= _BACKGROUND_WIDTH * usual:
+    if group.radius <= _BACKGROUND_WIDTH * _usual_radius(radii, sizes):
         return False
     inside = distances_from(group.center, centers) < _ENCLOSING_RADII * group.radius
     surrounds = sizes[inside].sum() > sizes.sum() / _ENCLOSED_ONE_IN

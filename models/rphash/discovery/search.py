@@ -15,6 +15,7 @@ from subflock.models.rphash.discovery.groups import (
     groups_of,
     is_apart_from,
     joined,
+    joined_specks,
     mean_valley_depth,
     stands_out,
 )
@@ -67,7 +68,8 @@ def groups_in_noise(view: View, labels: np.ndarray, noise: np.ndarray) -> list[n
     found = [members for members in found if Group.of(view.full, members).radius <= widest]
     is_common = np.bincount(copies) >= max(_FEWEST_COPIES, _COMMON_SHARE * len(labels))
     is_common &= ~np.isin(distinct, np.concatenate([distinct[:0], *found]))
-    return found + [noise[copies == row] for row in np.flatnonzero(is_common)]
+    found += [noise[copies == row] for row in np.flatnonzero(is_common)]
+    return joined_specks(view.plain, found, known)
 
 
 def _distinct(view: View, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
