@@ -34,10 +34,11 @@ def measure(tracks: Tracks, groups: Regrouping, *, leaves_noise: bool) -> None:
     used = np.where(is_earlier & (members >= _ROWS_ENOUGH)[labels], NOISE, labels)
     distances = metric.distances(rows.points, tracks.centers, used)
     radii, reaches = extents(rows, used, distances, len(tracks), metric.scale)
-    # Among a baseline's usual rows a cluster has no edge, and would grow without end.
-    np.maximum.at(furthest := np.zeros(len(tracks) + 1), used, distances)
-    limits = np.where(tracks.reaches > 0, tracks.reaches, furthest[:-1])
-    reaches = np.where(tracks.takes_usual, limits, reaches)
+    if tracks.takes_usual.any():
+        # Among a baseline's usual rows a cluster has no edge, and would grow without end.
+        np.maximum.at(furthest := np.zeros(len(tracks) + 1), used, distances)
+        limits = np.where(tracks.reaches > 0, tracks.reaches, furthest[:-1])
+        reaches = np.where(tracks.takes_usual, limits, reaches)
     is_measured = (members > 0) | (tracks.reaches == 0) | bool(groups.found)
     is_measured &= totals(None, used, len(tracks)) > 0
     tracks.radii = np.where(is_measured, radii, tracks.radii)

@@ -141,9 +141,8 @@ def messages(line: bytes, max_bytes: int) -> Iterator[tuple[str, bytes]]:
     A window that is too long goes in several parts, each with some of its clusters.
     """
     fields, line = orjson.loads(line), line.rstrip()
-    has_window = (
-        "start" in fields and "row" not in fields
-    )  # A label may have any column of the input.
+    # A label may have any column of the input.
+    has_window = "start" in fields and "row" not in fields
     is_window = has_window and "clusters" in fields
     if has_window:
         event = [] if is_window else [fields["type"], str(fields["cluster"])]
